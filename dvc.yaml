@@ -1,0 +1,5 @@
+stages:
+  check:
+    cmd: python -m stages.check
+    params: [active]
+    outs: [data/checked]

@@ -1,0 +1,97 @@
+"""Antialiased bicubic resizing, equal to MATLAB's `imresize`, and the progressive shrink built on it.
+
+Resizing is linear, so a chain of resizes along one axis is a single banded matrix. We apply it in dense blocks.
+"""
+
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from jdsr.imaging.colour import to_uint8
+from jdsr.imaging.cubic import cubic
+
+BLOCK = 32  # output rows a matrix product: large enough for BLAS, small enough to skip the zeros
+
+Block = tuple[slice, slice, np.ndarray]  # output range, input range, weights
+
+
+def resize_matrix(length: int, new_length: int) -> sparse.csr_array:
+    """The weights of one resize along one axis, with symmetric edges."""
+    ratio = length / new_length
+    stretch = max(ratio, 1)
+    centres = (np.arange(new_length)[:, None] + 0.5) * ratio - 0.5
+    taps = np.floor(centres - 2 * stretch).astype(int) + np.arange(int(np.ceil(4 * stretch)) + 2)
+    weights = cubic((centres - taps) / stretch)
+    weights /= weights.sum(axis=1, keepdims=True)
+    folded = taps % (2 * length)
+    columns = np.minimum(folded, 2 * length - 1 - folded)
+    rows = np.repeat(np.arange(new_length), taps.shape[1])
+    return sparse.csr_array((weights.ravel(), (rows, columns.ravel())), shape=(new_length, length))
+
+
+def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Resize an HWC array in one step, unrounded and in its own units. Float64 stays so; all else gives float32."""
+    return _apply(pixels, (pixels.shape[0], height), (pixels.shape[1], width), rounded=False)
+
+
+def shrink_bicubic(pixels: np.ndarray, factor: int) -> np.ndarray:
+    """Shrink as the benchmarks do: crop to a multiple, then one step an axis, rounding to 8 bits after each."""
+    pixels = crop_to_multiple(pixels, factor)
+    rows, columns = ((length, length // factor) for length in pixels.shape[:2])
+    return _apply(pixels, rows, columns, rounded=True, round_between=True)
+
+
+def shrink_progressive(pixels: np.ndarray, factor: int, step: float) -> np.ndarray:
+    """Crop to a multiple, shrink by `step` until the next would overshoot, then to the exact size.
+
+    Takes integer pixels of any depth, or floats in [0, 1], and rounds once, to 8 bits.
+    """
+    pixels = crop_to_multiple(pixels, factor)
+    rows, columns = (progressive_lengths(length, factor, step) for length in pixels.shape[:2])
+    return _apply(pixels, rows, columns, rounded=True)
+
+
+def progressive_lengths(length: int, factor: int, step: float) -> tuple[int, ...]:
+    lengths = [length]
+    while step ** len(lengths) < factor:
+        lengths.append(round(length / step ** len(lengths)))
+    return (*lengths, length // factor)
+
+
+def crop_to_multiple(pixels: np.ndarray, multiple: int) -> np.ndarray:
+    height, width = pixels.shape[:2]
+    return pixels[: height - height % multiple, : width - width % multiple]
+
+
+@lru_cache(maxsize=32)
+def _blocks(lengths: tuple[int, ...], dtype: type, gain: float) -> list[Block]:
+    matrix = sparse.eye_array(lengths[0], format="csr") * gain
+    for length, new_length in pairwise(lengths):
+        matrix = resize_matrix(length, new_length) @ matrix
+    blocks = []
+    for start in range(0, lengths[-1], BLOCK):
+        band = matrix[start : start + BLOCK]
+        reach = slice(band.indices.min(), band.indices.max() + 1)
+        blocks.append((slice(start, start + BLOCK), reach, band[:, reach].toarray().astype(dtype)))
+    return blocks
+
+
+def _apply(
+    pixels: np.ndarray, rows: tuple[int, ...], columns: tuple[int, ...], rounded: bool, round_between: bool = False
+) -> np.ndarray:
+    dtype = np.float64 if pixels.dtype == np.float64 else np.float32
+    white = np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1
+    channels = pixels.shape[2]
+    result = np.empty((rows[-1], columns[-1] * channels), np.uint8 if rounded else dtype)
+    column_blocks = _blocks(columns, dtype, 1)
+    for out_rows, in_rows, row_weights in _blocks(rows, dtype, 255 / white if rounded else 1):
+        strip = pixels[in_rows].astype(dtype, order="C").reshape(row_weights.shape[1], -1)
+        # Computed transposed, so that the second pass too is a plain product over whole rows.
+        short = (strip.T @ row_weights.T).reshape(columns[0], -1)
+        if round_between:
+            short = to_uint8(short, white=255).astype(dtype)
+        done = np.concatenate([weights @ short[reach] for _, reach, weights in column_blocks])
+        result[out_rows] = (to_uint8(done, white=255) if rounded else done).reshape(-1, len(row_weights)).T
+    return result.reshape(rows[-1], columns[-1], channels)

@@ -1,0 +1,56 @@
+"""A trained network as a `Method`: any size, in colour, on the best device."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from jdsr.imaging.colour import LUMA_GAIN, luma
+from jdsr.inference.tiling import assemble, restore_tiles
+from jdsr.models.classical import Enlarge
+from jdsr.models.network import Network
+
+TILE = 384
+
+
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+class Restorer:
+    """Takes mosaics or RGB on the CPU and gives RGB there, unclipped. A luma network's chroma is bicubic."""
+
+    def __init__(self, network: Network, device: torch.device | None = None, tile: int = TILE) -> None:
+        self.device = device or best_device()
+        self.network = network.to(self.device).eval()
+        self.task = network.task
+        self.tile = tile
+        self.enlarge = Enlarge(self.task.scale).to(self.device)
+
+    def __call__(self, observed: Tensor) -> Tensor:
+        count, _, height, width = observed.shape
+        return assemble(self.pieces(observed), (count, 3, height * self.task.scale, width * self.task.scale))
+
+    def pieces(self, observed: Tensor) -> Iterator[tuple[int, int, Tensor]]:
+        """The result as (top, left, piece), for callers that cannot hold all of it as floats."""
+        return restore_tiles(self._restore, observed, self.network.geometry, self.task.period, self.tile)
+
+    @torch.no_grad()
+    def _restore(self, observed: Tensor) -> Tensor:
+        if self.task.channels == "rgb":
+            return self.network(observed.to(self.device)).cpu()
+        brightness = to_tensor(luma(to_array(observed))).to(self.device)
+        # Adding the same detail to red, green and blue changes luma alone.
+        detail = (self.network(brightness) - self.enlarge(brightness)) / LUMA_GAIN
+        return (self.enlarge(observed.to(self.device)) + detail).cpu()
+
+
+def to_tensor(pixels: np.ndarray) -> Tensor:
+    """Float HWC or NHWC as NCHW, sharing memory."""
+    return torch.from_numpy(pixels.reshape(-1, *pixels.shape[-3:])).permute(0, 3, 1, 2)
+
+
+def to_array(pictures: Tensor) -> np.ndarray:
+    """NCHW as NHWC, sharing memory."""
+    return pictures.permute(0, 2, 3, 1).numpy()

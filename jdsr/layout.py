@@ -1,0 +1,23 @@
+"""Where the stages' outputs lie, relative to the project folder. dvc.yaml names the same paths."""
+
+import os
+from pathlib import Path
+
+REPORT = Path("results/report.html")
+
+
+def dataset_folder(name: str) -> Path:
+    return Path("data", name)
+
+
+def train_folder(experiment: str) -> Path:
+    return Path("results", experiment, "train")
+
+
+def evaluate_folder(experiment: str) -> Path:
+    return Path("results", experiment, "evaluate")
+
+
+def in_workspace(path: str | Path) -> Path:
+    """An absolute path for what must outlive a run: a queued DVC experiment's own folder is temporary."""
+    return Path(os.environ.get("DVC_ROOT", "."), Path(path).expanduser()).resolve()

@@ -1,0 +1,60 @@
+"""What every network offers. A network file defines one subclass and names it `NETWORK`."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from jdsr.models.classical import ENLARGE_HALO, Enlarge
+from jdsr.settings import Settings
+from jdsr.task import Task
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What tiling must know, in input pixels."""
+
+    multiple: int  # sizes and tile origins are multiples of this
+    halo: int  # no output pixel depends on input farther away than this
+
+
+class Network(nn.Module):
+    """Maps float NCHW in [0, 1], with the task's input channels, to `task.scale` times the size.
+
+    A constructor that does not suit the task raises a ValueError that states the fix.
+    """
+
+    Architecture: ClassVar[type[Settings]]
+    geometry: Geometry
+
+    def __init__(self, architecture: Any, task: Task) -> None:
+        super().__init__()
+        if task.extra_scales and not isinstance(self, EnlargingNetwork):
+            raise ValueError("this network is built for one scale; empty the task's extra_scales")
+        self.architecture = architecture
+        self.task = task
+
+
+class EnlargingNetwork(Network):
+    """Refines a bicubic enlargement, so that one set of weights can serve several scales."""
+
+    def __init__(self, architecture: Any, task: Task) -> None:
+        super().__init__(architecture, task)
+        if task.cfa:
+            raise ValueError("this network does not demosaic; use a dataset whose task has no cfa")
+        self.enlarge = nn.ModuleDict({str(scale): Enlarge(scale) for scale in task.scales})
+
+    def refining_geometry(self, multiple: int, halo: int) -> Geometry:
+        """The whole network's geometry, from that of `refine` in enlarged pixels."""
+        scales = self.task.scales
+        return Geometry(
+            multiple=math.lcm(*(multiple // math.gcd(multiple, scale) for scale in scales)),
+            halo=math.ceil(halo / min(scales)) + ENLARGE_HALO,
+        )
+
+    def refine(self, enlarged: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, observed: Tensor, scale: int | None = None) -> Tensor:
+        return self.refine(self.enlarge[str(scale or self.task.scale)](observed))

@@ -1,0 +1,115 @@
+"""How ground truth becomes a network's input. One value describes both papers' problems."""
+
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, field_validator, model_validator
+
+from jdsr.imaging.cfa import Pattern, cfa_tile, sample_mosaic
+from jdsr.imaging.colour import linear_to_srgb, luma, srgb_to_linear, to_float, to_uint8
+from jdsr.settings import Settings
+
+Scale = Annotated[int, Field(ge=1, le=8)]
+Level = Annotated[float, Field(gt=0)]
+
+
+class Noise(Settings):
+    """Sensor noise in linear light, where white is 1. Each range is (least, most)."""
+
+    shot: tuple[Level, Level]  # variance for each unit of light
+    read: tuple[Level, Level]  # standard deviation in the dark
+    white_balance: tuple[Level, Level] = (1.0, 2.5)  # the gains on red and blue, which amplify their noise
+
+    def add(self, rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        # One draw sets both parts, as the ISO setting of a camera does.
+        iso = random.random()
+        shot, read = (least * (most / least) ** iso for least, most in (self.shot, self.read))
+        red, blue = (random.uniform(*self.white_balance) for _ in range(2))
+        gains = np.array([red, 1, blue], np.float32)
+        light = srgb_to_linear(np.clip(rgb, 0, 1))
+        deviation = np.sqrt(shot * gains * light + (read * gains) ** 2)
+        return linear_to_srgb(np.clip(light + deviation * random.standard_normal(rgb.shape, np.float32), 0, 1))
+
+
+class Task(Settings):
+    scale: Scale
+    cfa: Pattern | None = None
+    channels: Literal["rgb", "luma"] = "rgb"
+    shrink: Literal["bicubic", "progressive"] = "bicubic"
+    step: float = Field(1.25, ge=1.05, le=2)  # of the progressive shrink
+    extra_scales: tuple[Scale, ...] = ()  # also trained, by networks that enlarge first
+    blur: float = Field(0, ge=0, le=8)  # the lens: a Gaussian's sigma in ground-truth pixels, in linear light
+    noise: Noise | None = None
+
+    @field_validator("cfa")
+    @classmethod
+    def _check_pattern(cls, pattern: Any) -> Any:
+        if pattern is not None:
+            cfa_tile(pattern)
+        return pattern.upper() if isinstance(pattern, str) else pattern
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if self.cfa and self.channels == "luma":
+            raise ValueError("a mosaic is restored to colour; set channels to rgb, or cfa to null")
+        if len(set(self.scales)) < len(self.scales):
+            raise ValueError("extra_scales repeats a scale; name each once, and leave out `scale` itself")
+        return self
+
+    @property
+    def scales(self) -> tuple[int, ...]:
+        return (self.scale, *self.extra_scales)
+
+    @property
+    def tile(self) -> np.ndarray:
+        """The CFA's mixes. Only a task with a CFA has them."""
+        assert self.cfa is not None
+        return cfa_tile(self.cfa)
+
+    @property
+    def period(self) -> int:
+        return len(self.tile) if self.cfa else 1
+
+    @property
+    def input_channels(self) -> int:
+        return 1 if self.cfa else self.output_channels
+
+    @property
+    def output_channels(self) -> int:
+        return 1 if self.channels == "luma" else 3
+
+    def describe(self) -> str:
+        cfa = self.cfa if isinstance(self.cfa, str) else "custom"
+        parts = [
+            f"x{self.scale} from {f'{cfa} mosaics' if self.cfa else self.channels}",
+            "one bicubic step" if self.shrink == "bicubic" else f"progressive steps of {self.step:g}",
+            f"blur {self.blur:g}" if self.blur else "",
+            "sensor noise" if self.noise else "",
+        ]
+        return ", ".join(filter(None, parts))
+
+    def make_small(self, truth: np.ndarray, scale: int) -> np.ndarray:
+        """Blur and shrink a whole 8-bit picture to the 8-bit RGB that falls on the sensor."""
+        # SciPy is slow to import, and applying a model never shrinks.
+        from scipy.ndimage import gaussian_filter
+
+        from jdsr.imaging.resize import crop_to_multiple, shrink_bicubic, shrink_progressive
+
+        truth = crop_to_multiple(truth, scale * self.period)
+        if self.blur:
+            light = gaussian_filter(srgb_to_linear(to_float(truth)), (self.blur, self.blur, 0))
+            truth = to_uint8(linear_to_srgb(light))
+        if self.shrink == "progressive":
+            return shrink_progressive(truth, scale, self.step)
+        return shrink_bicubic(truth, scale)
+
+    def observe(self, small: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """What a method is given for a small HWC picture: float32, a one-channel mosaic or RGB, with any noise."""
+        rgb = to_float(small)
+        if self.noise:
+            rgb = self.noise.add(rgb, random)
+        return sample_mosaic(rgb, self.tile) if self.cfa else rgb
+
+    def network_channels(self, pixels: np.ndarray) -> np.ndarray:
+        """The part of an observation, or of float ground truth, that the network deals with."""
+        return luma(pixels) if self.channels == "luma" else pixels

@@ -1,0 +1,13 @@
+"""What every stage shares."""
+
+import sys
+from collections.abc import Callable
+
+from jdsr.errors import short_errors
+from jdsr.settings import Params
+
+
+def run_stage(main: Callable[..., None]) -> None:
+    """Call `main` with params.yaml and the dataset's or experiment's name, if dvc.yaml passes one."""
+    with short_errors():
+        main(Params(), *sys.argv[1:])

@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of benchmark pictures, golden files and camera raws that docs/development.md describes."""
+    if "JDSR_TEST_DATA" not in os.environ:
+        pytest.skip("set JDSR_TEST_DATA to the folder of real test data")
+    return Path(os.environ["JDSR_TEST_DATA"]).resolve()
