@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +9,7 @@ from jdsr.imaging.colour import LUMA_GAIN, luma
 from jdsr.inference.tiling import assemble, restore_tiles
 from jdsr.models.classical import Enlarge
 from jdsr.models.network import Network
+from jdsr.models.tensors import to_array, to_tensor
 
 TILE = 384
 
@@ -44,13 +44,3 @@ class Restorer:
         # Adding the same detail to red, green and blue changes luma alone.
         detail = (self.network(brightness) - self.enlarge(brightness)) / LUMA_GAIN
         return (self.enlarge(observed.to(self.device)) + detail).cpu()
-
-
-def to_tensor(pixels: np.ndarray) -> Tensor:
-    """Float HWC or NHWC as NCHW, sharing memory."""
-    return torch.from_numpy(pixels.reshape(-1, *pixels.shape[-3:])).permute(0, 3, 1, 2)
-
-
-def to_array(pictures: Tensor) -> np.ndarray:
-    """NCHW as NHWC, sharing memory."""
-    return pictures.permute(0, 2, 3, 1).numpy()

@@ -1,13 +1,36 @@
 """Layers that the networks share."""
 
-from torch import nn
+import torch
+from torch import Tensor, nn
+
+from jdsr.models.winograd import Winograd
+
+# Below these, Winograd's transforms cost more than its products save.
+WINOGRAD_CHANNELS = 40
+WINOGRAD_PIXELS = 1024
 
 
 class Conv3x3(nn.Conv2d):
-    """A 3x3 convolution that keeps the size."""
+    """A 3x3 convolution that keeps the size, by the faster way for its device and shape."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs, 3, padding=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (
+            Winograd.apply(features, self.weight, self.bias)
+            if self._suits_winograd(features)
+            else super().forward(features)
+        )
+
+    def _suits_winograd(self, features: Tensor) -> bool:
+        return (
+            not (torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"))
+            and features.is_cpu
+            and features.dtype == torch.float32
+            and min(self.in_channels, self.out_channels) >= WINOGRAD_CHANNELS
+            and features.numel() >= WINOGRAD_PIXELS * self.in_channels
+        )
 
 
 def start_at_zero(layer: nn.Module) -> None:

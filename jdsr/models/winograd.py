@@ -1,0 +1,98 @@
+"""3x3 convolution by Winograd's F(4x4, 3x3) (Lavin and Gray, 2016): a quarter of the multiplications.
+
+Each 6x6 tile of the input is transformed, multiplied across channels, and transformed back into 4x4 outputs.
+All three are plain matrix products, on channels-last data.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# Interpolation points chosen for a small rounding error.
+POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)
+TILES_AT_ONCE = 128  # few enough to stay in the cache, and enough that reading the weights does not dominate
+
+
+def _powers(count: int) -> np.ndarray:
+    """Evaluates a polynomial of `count` coefficients at the points and at infinity."""
+    return np.vstack([np.vander(POINTS, count, increasing=True), np.eye(count)[-1]])
+
+
+def _both_axes(matrix: np.ndarray) -> Tensor:
+    return torch.tensor(np.kron(matrix, matrix), dtype=torch.float32, device="cpu")
+
+
+INPUT = _both_axes(np.linalg.inv(_powers(6)).T)  # 36 x 36
+KERNEL = _both_axes(_powers(3))  # 36 x 9
+OUTPUT = _both_axes(_powers(4).T)  # 16 x 36
+
+
+def _tiles(pictures: Tensor, side: int) -> Tensor:
+    """A (side, side, count, rows, columns, channels) view of NHWC, at a stride of 4."""
+    return pictures.unfold(1, side, 4).unfold(2, side, 4).permute(4, 5, 0, 1, 2, 3)
+
+
+def _padded(pictures: Tensor, border: int) -> Tensor:
+    """NCHW as NHWC of whole tiles, with a border of zeros."""
+    height, width = pictures.shape[2:]
+    sides = (0, 0, border, border + -width % 4, border, border + -height % 4)
+    pictures = pictures.permute(0, 2, 3, 1)
+    return functional.pad(pictures, sides).contiguous() if any(sides) else pictures.contiguous()
+
+
+def _transformed(matrix: Tensor, tiles: Tensor) -> Tensor:
+    return (matrix @ tiles.reshape(matrix.shape[1], -1)).view(36, -1, tiles.shape[-1])
+
+
+def _chunks(tiles: Tensor) -> Iterator[tuple[slice, ...]]:
+    count, rows, columns = tiles.shape[2:5]
+    rows_at_once = max(TILES_AT_ONCE * torch.get_num_threads() // columns, 1)
+    count_at_once = max(rows_at_once // rows, 1)
+    for first in range(0, count, count_at_once):
+        for top in range(0, rows, rows_at_once):
+            yield slice(None), slice(None), slice(first, first + count_at_once), slice(top, top + rows_at_once)
+
+
+def _convolve(
+    pictures: Tensor, weight: Tensor, bias: Tensor | None, partner: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The convolution and, given a `partner` of the result's shape, the gradient of their dot product by `weight`."""
+    count, inputs, height, width = pictures.shape
+    outputs = len(weight)
+    kernels = (KERNEL @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(36, inputs, outputs)
+    result = pictures.new_empty(count, height + -height % 4, width + -width % 4, outputs)
+    tiles, result_tiles = _tiles(_padded(pictures, 1), 6), _tiles(result, 4)
+    partner_tiles = None if partner is None else _tiles(_padded(partner, 0), 4)
+    gradient = pictures.new_zeros(36, inputs, 0 if partner is None else outputs)
+    for chunk in _chunks(tiles):
+        spectrum = _transformed(INPUT, tiles[chunk])
+        target = result_tiles[chunk]
+        values = (OUTPUT @ torch.bmm(spectrum, kernels).view(36, -1)).view(target.shape)
+        if bias is None:
+            target.copy_(values)
+        else:
+            torch.add(values, bias, out=target)
+        if partner_tiles is not None:
+            gradient.baddbmm_(spectrum.mT, _transformed(OUTPUT.T, partner_tiles[chunk]))
+    gradient = (KERNEL.T @ gradient.flatten(1)).view(3, 3, *gradient.shape[1:]).permute(3, 2, 0, 1)
+    return result[:, :height, :width].permute(0, 3, 1, 2), gradient
+
+
+class Winograd(torch.autograd.Function):
+    """`conv2d(pictures, weight, bias, padding=1)` for float32 on the CPU."""
+
+    @staticmethod
+    def forward(ctx: Any, pictures: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(pictures, weight)
+        return _convolve(pictures, weight, bias)[0]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        pictures, weight = ctx.saved_tensors
+        # The input's gradient is a convolution with the mirrored kernel, and its transform serves the kernel's too.
+        by_pictures, by_mirrored = _convolve(gradient, weight.flip(2, 3).transpose(0, 1), None, pictures)
+        return by_pictures, by_mirrored.flip(2, 3).transpose(0, 1), gradient.permute(0, 2, 3, 1).sum((0, 1, 2))

@@ -1,0 +1,126 @@
+"""A network with its optimiser and weight average, and one step of them on any number of ranks."""
+
+import copy
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from jdsr.models.network import Network
+from jdsr.training.recipe import Recipe
+from jdsr.training.soap import Soap
+from jdsr.training.worker import Worker
+
+LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
+    "l1": torch.abs,
+    "mse": torch.square,
+    "charbonnier": lambda error: (error.square() + 1e-6).sqrt(),
+}
+
+
+class Learner:
+    """Nothing in `step` waits for the device: even skipping a bad step is decided there."""
+
+    def __init__(self, network: Network, recipe: Recipe, worker: Worker) -> None:
+        self.recipe, self.worker = recipe, worker
+        device = worker.device
+        self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.kept = copy.deepcopy(network) if recipe.average else network  # what is validated and saved
+        self.precision = worker.precision(recipe.precision)
+        self.optimiser: Any
+        if recipe.optimiser == "soap":
+            self.optimiser = Soap(network.parameters(), recipe.betas, recipe.eps)
+        else:
+            self.optimiser = torch.optim.Adam(network.parameters(), 0.0, recipe.betas, recipe.eps, fused=True)
+        self.tally = {name: torch.zeros((), device=device) for name in ("loss", "taken", "skipped", "run", "worst_run")}
+
+        self.parallel = DistributedDataParallel(network) if worker.world > 1 else None
+        if self.parallel and device.type == "cpu":
+            self.parallel.register_comm_hook(None, _average_in_rank_order)
+        self.forward: Callable[..., Tensor] = self.parallel or network
+        if worker.compile:
+            self.forward = torch.compile(self.forward, dynamic=False)
+
+    def step(self, done: int, inputs: Tensor, targets: Tensor, scale: int) -> None:
+        """Learn from this rank's share of the batch, `done` steps into the run."""
+        recipe, parameters = self.recipe, list(self.network.parameters())
+        self.optimiser.zero_grad()
+        loss = self._accumulate_gradients(inputs, targets, scale)
+        self.worker.add_up(loss)
+
+        # The loss and the gradient are now the same on all ranks, so all skip together.
+        norm = nn.utils.get_total_norm([parameter.grad for parameter in parameters if parameter.grad is not None])
+        good = (norm + loss).isfinite()
+        if recipe.clip:
+            nn.utils.clip_grads_with_norm_(parameters, recipe.clip, norm)
+        self.optimiser.found_inf = (~good).float()
+        self.optimiser.param_groups[0]["lr"] = recipe.rate(done)
+        self.optimiser.step()
+        if recipe.average:
+            # A short memory at first, so that the average soon forgets the random start.
+            self._update_average(min(recipe.average, (1 + done) / (10 + done)))
+
+        tally = self.tally
+        tally["loss"] += torch.where(good, loss, 0)
+        tally["taken"] += good
+        tally["skipped"] += ~good
+        tally["run"] = torch.where(good, 0, tally["run"] + 1)
+        tally["worst_run"] = torch.maximum(tally["worst_run"], tally["run"])
+
+    def take_mean_loss(self) -> float | None:
+        """The mean since the last call, or None if every step since was skipped."""
+        loss, taken = self.tally["loss"].item(), self.tally["taken"].item()
+        self.tally["loss"].zero_()
+        self.tally["taken"].zero_()
+        return loss / taken if taken else None
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = {"network": self.network, "kept": self.kept, "optimiser": self.optimiser}
+        return {"tally": self.tally, **{name: part.state_dict() for name, part in parts.items()}}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.network.load_state_dict(state["network"])
+        self.kept.load_state_dict(state["kept"])
+        self.optimiser.load_state_dict(state["optimiser"])
+        self.tally = {name: value.to(self.worker.device) for name, value in state["tally"].items()}
+
+    def _accumulate_gradients(self, inputs: Tensor, targets: Tensor, scale: int) -> Tensor:
+        """Back-propagate in micro-batches, and return this rank's part of the global mean loss."""
+        worker, device = self.worker, self.worker.device
+        inputs, targets = inputs.to(device, non_blocking=True), targets.to(device, non_blocking=True)
+        scale_argument = (scale,) if self.network.task.extra_scales else ()
+        size = worker.micro_batch or len(inputs)
+        total = torch.zeros((), device=device)
+        for first in range(0, len(inputs), size):
+            more_follow = first + size < len(inputs)
+            with self.parallel.no_sync() if self.parallel and more_follow else nullcontext():
+                with torch.autocast(device.type, torch.bfloat16, enabled=self.precision == "bfloat16"):
+                    outputs = self.forward(inputs[first : first + size], *scale_argument)
+                errors = LOSSES[self.recipe.loss](outputs.float() - targets[first : first + size])
+                # Each sample weighs the same however unevenly the ranks share them; DDP divides by the world.
+                loss = errors.mean() * (len(errors) / self.recipe.batch)
+                (loss * worker.world).backward()
+            total += loss.detach()
+        return total
+
+    @torch.no_grad()
+    def _update_average(self, decay: float) -> None:
+        torch._foreach_lerp_(list(self.kept.parameters()), list(self.network.parameters()), 1 - decay)
+        for kept, current in zip(self.kept.buffers(), self.network.buffers(), strict=True):
+            kept.copy_(current)
+
+
+def _average_in_rank_order(_: object, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+    """A ring all-reduce adds in an order set by DDP's buckets, which differ in the first step after a resume."""
+    gradients = bucket.buffer()
+    gathered = [torch.empty_like(gradients) for _ in range(dist.get_world_size())]
+
+    def average(arrival: torch.futures.Future[Any]) -> Tensor:
+        arrival.value()  # raises if a rank was lost
+        return torch.div(sum(gathered[1:], gathered[0]), len(gathered), out=gradients)
+
+    return dist.all_gather(gathered, gradients, async_op=True).get_future().then(average)

@@ -1,0 +1,141 @@
+"""The training loop: the same under Ray, under torchrun and alone."""
+
+import math
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from jdsr.datasets.store import Dataset
+from jdsr.errors import JdsrError
+from jdsr.models.network import Network
+from jdsr.training.batches import Batches
+from jdsr.training.checkpoints import Checkpoints
+from jdsr.training.learner import Learner
+from jdsr.training.recipe import Recipe
+from jdsr.training.record import Listener, Progress, Row
+from jdsr.training.validation import validate
+from jdsr.training.worker import Worker
+
+HEARTBEAT_SECONDS = 2
+
+
+@dataclass
+class Journal:
+    """All that a run remembers, but for the learner."""
+
+    precision: str
+    step: int = 0
+    seconds: float = 0
+    history: list[Row] = field(default_factory=list)
+    best_step: int = 0
+    best_psnr: float = -math.inf
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+
+def train(
+    network: Network, folder: Path, recipe: Recipe, checkpoints: Checkpoints, worker: Worker, tell: Listener
+) -> None:
+    """Go on from the newest checkpoint to the last step, whose checkpoint is the result."""
+    leads = worker.rank == 0
+    dataset, learner = Dataset(folder), Learner(network, recipe, worker)
+    journal = Journal(learner.precision)
+    if state := worker.from_first_rank(checkpoints.load_newest() if leads else None):
+        learner.load_state_dict(state["learner"])
+        journal = Journal(**state["journal"])
+    del state
+
+    loader = DataLoader(
+        Batches(folder, recipe, worker.rank, worker.world),
+        batch_size=None,
+        sampler=range(journal.step, recipe.steps),
+        num_workers=worker.loaders,
+        pin_memory=worker.device.type == "cuda",
+    )
+    began = time.monotonic() - journal.seconds
+    saved_at = told_at = time.monotonic()
+    pace = Pace(recipe.batch)
+    for batch in loader:
+        pace.got_batch()
+        # For networks that draw random numbers, such as those with dropout.
+        _seed(worker.device, hash((recipe.seed, journal.step, worker.rank)))
+        learner.step(journal.step, *batch)
+        journal.step += 1
+        journal.seconds = time.monotonic() - began
+
+        last = journal.step == recipe.steps
+        validates = last or journal.step % recipe.validate_every == 0
+        news = None
+        if validates or journal.step % recipe.log_every == 0:
+            news = _take_stock(learner, journal, pace, dataset if validates else None)
+            pace = Pace(recipe.batch)
+        elif time.monotonic() - told_at > HEARTBEAT_SECONDS:
+            news = Progress({"step": journal.step})
+        if leads and (validates or time.monotonic() - saved_at > worker.checkpoint_seconds):
+            _save_if_good(checkpoints, learner, journal)
+            saved_at = time.monotonic()
+        if leads and news:
+            tell(news)
+            told_at = time.monotonic()
+        pace.wants_batch()
+
+
+class Pace:
+    """Speed, and the share of time spent waiting for data, since this was made."""
+
+    def __init__(self, batch: int) -> None:
+        self.batch, self.samples, self.waited = batch, 0, 0.0
+        self.began = self.asked = time.monotonic()
+
+    def wants_batch(self) -> None:
+        self.asked = time.monotonic()
+
+    def got_batch(self) -> None:
+        self.waited += time.monotonic() - self.asked
+        self.samples += self.batch
+
+    def row(self) -> Row:
+        seconds = time.monotonic() - self.began
+        return {"samples_per_second": self.samples / seconds, "data_wait_share": self.waited / seconds}
+
+
+def _take_stock(learner: Learner, journal: Journal, pace: Pace, dataset: Dataset | None) -> Progress:
+    """Add a row to the history, validating if given the dataset. All ranks call this together."""
+    recipe = learner.recipe
+    if learner.tally["worst_run"] >= recipe.max_skipped:
+        raise JdsrError(
+            f"the loss was not finite for {recipe.max_skipped} steps in a row, by step {journal.step}; the last good "
+            "checkpoint is kept. Lower train.learning_rate, set train.clip, or use train.precision: float32"
+        )
+    row: Row = {"step": journal.step, "seconds": journal.seconds, "learning_rate": recipe.rate(journal.step - 1)}
+    if (loss := learner.take_mean_loss()) is not None:
+        row["loss"] = loss
+    row |= {**pace.row(), "skipped_steps": int(learner.tally["skipped"])}
+    sample = None
+    if dataset:
+        score, sample = validate(learner.kept, dataset, recipe.validation_crop, learner.worker)
+        if math.isfinite(score):
+            row["validation_psnr"] = score
+            if score > journal.best_psnr:
+                journal.best_step, journal.best_psnr = journal.step, score
+                weights = learner.kept.state_dict()
+                journal.best_weights = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
+    journal.history.append(row)
+    return Progress(row, sample)
+
+
+def _save_if_good(checkpoints: Checkpoints, learner: Learner, journal: Journal) -> None:
+    """A state in the middle of skipped steps may be beyond repair, and must not replace a good one."""
+    troubled = learner.tally["run"] > 0 or learner.tally["worst_run"] >= learner.recipe.max_skipped
+    if journal.step == learner.recipe.steps or not troubled:
+        state: dict[str, Any] = {"learner": learner.state_dict(), "journal": vars(journal)}
+        checkpoints.save(journal.step, state)
+
+
+def _seed(device: torch.device, seed: int) -> None:
+    generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    generator.manual_seed(seed)

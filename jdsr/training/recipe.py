@@ -1,0 +1,57 @@
+"""How to train: all that changes the weights. The defaults are the papers' where the two agree."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from jdsr.settings import Settings
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Recipe(Settings):
+    steps: int = Field(ge=1)
+    batch: int = Field(16, ge=1, le=65_536)  # global: shared out among the workers
+    seed: int = Field(0, ge=0, lt=2**63)
+    start_from: str | None = None  # fine-tune a shipped model, a weights file or models:/NAME@champion
+    loss: Literal["l1", "mse", "charbonnier"] = "l1"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto: bfloat16 on GPUs that have it
+
+    optimiser: Literal["adam", "soap"] = "adam"
+    learning_rate: float = Field(1e-4, gt=0)
+    betas: tuple[Share, Share] = (0.9, 0.999)
+    eps: float = Field(1e-8, gt=0)
+    schedule: Literal["constant", "step", "cosine", "linear"] = "constant"
+    halve_every: int | None = Field(None, ge=1)  # steps, for the step schedule
+    warmup: int = Field(0, ge=0)  # steps
+    clip: float | None = Field(None, gt=0)  # the gradient's largest norm
+    average: Share | None = None  # validate and keep a moving average of the weights, with this decay
+    max_skipped: int = Field(10, ge=1)  # stop after this many steps in a row without a finite loss
+
+    crops: Literal["grid", "random"] = "grid"
+    candidates: int = Field(1, ge=1, le=16)  # draw this many patches for each sample and keep the most detailed
+    flips: bool = False  # and transposes
+    recolour: float = Field(0, ge=0, le=1)  # the share of samples given other, stronger colours
+
+    log_every: int = Field(100, ge=1)
+    validate_every: int = Field(1000, ge=1)
+    validation_crop: int = Field(512, ge=32, le=4096)  # the side of each picture's central crop, in truth pixels
+
+    @model_validator(mode="after")
+    def _check_schedule(self) -> Self:
+        if self.schedule == "step" and self.halve_every is None:
+            raise ValueError("the step schedule needs halve_every; add it, in steps")
+        if self.schedule != "step" and self.halve_every is not None:
+            raise ValueError(f"the {self.schedule} schedule never halves; remove halve_every, or set schedule: step")
+        return self
+
+    def rate(self, done: int) -> float:
+        """The learning rate after `done` steps. It has no state, so a resume cannot shift it."""
+        if done < self.warmup:
+            return self.learning_rate * (done + 1) / self.warmup
+        if self.halve_every:
+            return self.learning_rate * 0.5 ** (done // self.halve_every)
+        progress = (done - self.warmup) / (self.steps - self.warmup)
+        factors = {"constant": 1, "linear": 1 - progress, "cosine": (1 + math.cos(math.pi * progress)) / 2}
+        return self.learning_rate * factors[self.schedule]
