@@ -1,0 +1,42 @@
+"""The folder that outlives DVC's outputs, so that nothing is fetched or computed twice."""
+
+import shutil
+from pathlib import Path
+
+from pydantic import Field, field_validator
+
+from jdsr.atomic import atomic_path
+from jdsr.layout import in_workspace
+from jdsr.settings import Settings
+
+
+class DataRuntime(Settings):
+    cache: str = Field(".jdsr/data", min_length=1)
+    workers: int | None = Field(None, ge=1, le=1024)  # pictures in work at once; None is one a core
+    mirror: str | None = None  # an address that serves the downloads by file name, in place of their own hosts
+    local_copies: tuple[str, ...] = ()  # folders searched by file name before any download
+    low_disk: bool = False
+    connections: int = Field(4, ge=1, le=32)
+    retries: int = Field(6, ge=0, le=100)  # of one file, counted since its last progress
+    timeout: float = Field(60, gt=0, le=3600)  # seconds of silence from a server
+
+    @field_validator("mirror")
+    @classmethod
+    def _check_mirror(cls, mirror: str | None) -> str | None:
+        if mirror is not None and not mirror.startswith(("http://", "https://")):
+            raise ValueError("must start with http:// or https://; a folder belongs under local_copies")
+        return mirror
+
+    def folder(self, part: str) -> Path:
+        return in_workspace(self.cache) / part
+
+
+def link(cached: Path, output: Path) -> None:
+    """Put a cached file among a stage's outputs, at no cost in disk where the file system allows."""
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.unlink(missing_ok=True)
+    try:
+        output.hardlink_to(cached)
+    except OSError:
+        with atomic_path(output) as partial:
+            shutil.copyfile(cached, partial)

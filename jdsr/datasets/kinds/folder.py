@@ -1,0 +1,51 @@
+"""A folder of the user's own photographs, which may grow."""
+
+from pathlib import PurePosixPath
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from jdsr.datasets.file_hashes import hash_files
+from jdsr.datasets.kinds.base import Source, draw
+from jdsr.datasets.selection import Selection, Split
+from jdsr.errors import JdsrError
+from jdsr.imaging.files import find_pictures
+from jdsr.layout import in_workspace
+
+
+class FolderSource(Source):
+    kind: Literal["folder"]
+    path: str = Field(min_length=1)
+    split: Literal["auto", Split] = "auto"
+    valid_share: float = Field(0.1, ge=0, lt=1)
+    test_share: float = Field(0.1, ge=0, lt=1)
+    seed: int = 0
+
+    @model_validator(mode="after")
+    def _check_shares(self) -> Self:
+        if self.valid_share + self.test_share >= 1:
+            raise ValueError("valid_share and test_share leave nothing to train on; make their sum less than 1")
+        return self
+
+    def select(self, name: str) -> Selection:
+        folder = in_workspace(self.path)
+        if not folder.is_dir():
+            raise JdsrError(f"{self.path}: no such folder; set the `path` of source '{name}' to your photographs")
+        files = find_pictures(folder)
+        if not files:
+            raise JdsrError(f"{self.path}: holds no pictures; add some, or change the `path` of source '{name}'")
+        entries, notes = [], []
+        for file, sha256 in zip(files, hash_files(files), strict=True):
+            path = file.relative_to(folder).as_posix()
+            entries.append(self.entry(name, path, self._split(path), path=path, folder=self.path, sha256=sha256))
+        if self.split == "auto" and self.test_share and all(entry.split != "test" for entry in entries):
+            notes.append(f"{name}: no picture fell to the test split; add photographs, or a source with `split: test`")
+        return Selection(entries, notes)
+
+    def _split(self, path: str) -> Split:
+        if self.split != "auto":
+            return self.split
+        # Without the suffix, a raw file and the camera's JPEG of it stay together.
+        lot = draw(self.seed, str(PurePosixPath(path).with_suffix("")))
+        # One share at each end, so that changing one leaves the other's pictures alone.
+        return "valid" if lot < self.valid_share else "test" if lot >= 1 - self.test_share else "train"

@@ -1,0 +1,23 @@
+"""Getting each selected picture into the cache of ground truth, wherever its file is."""
+
+from pathlib import Path
+
+from jdsr.datasets.cache import DataRuntime
+from jdsr.datasets.parallel import Mapper, run_all
+from jdsr.datasets.places import local_file
+from jdsr.datasets.selection import Entry
+from jdsr.datasets.truth import TruthJob, cache_key, is_cached, make_truth
+
+
+def truth_array(entry: Entry, runtime: DataRuntime) -> Path:
+    """Named by content and recipe alone, so datasets and renamed files share it."""
+    return runtime.folder("truth") / f"{cache_key(entry.sha256, entry.halvings, entry.step)}.npy"
+
+
+def make_missing_truth(entries: list[Entry], runtime: DataRuntime, mapper: Mapper) -> dict[Path, str]:
+    """Returns the reason for each array that could not be made."""
+    missing = {array: entry for entry in entries if not is_cached(array := truth_array(entry, runtime))}
+    print(f"Preparing {len(missing):,} of {len(entries):,} pictures; the rest are cached")
+    jobs = [TruthJob(local_file(e), str(e.sha256), e.halvings, e.step, array) for array, e in missing.items()]
+    reasons = run_all(mapper, make_truth, jobs, "prepare")
+    return {job.array: reason for job, reason in zip(jobs, reasons, strict=True) if reason}

@@ -1,0 +1,68 @@
+"""The index of training patches. They are never cut out: that would be one more copy of the data."""
+
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from jdsr.atomic import atomic_path, write_json
+from jdsr.datasets.contact_sheet import write_contact_sheet
+from jdsr.datasets.store import Dataset
+from jdsr.datasets.summary import describe, summarise
+from jdsr.errors import JdsrError
+from jdsr.settings import Settings
+from jdsr.task import Task
+
+MAX_PATCHES = 200_000_000  # 2.4 GB of index
+
+
+class PatchSettings(Settings):
+    """Both in ground-truth pixels."""
+
+    size: int = Field(96, ge=8, le=4096)
+    stride: int = Field(48, ge=1)
+
+    def check_task(self, task: Task) -> None:
+        multiple = int(np.lcm.reduce(task.scales)) * task.period
+        if self.size % multiple:
+            raise ValueError(
+                f"size {self.size} does not shrink to whole pixels and CFA tiles; use a multiple of {multiple}"
+            )
+        if self.stride % task.scale:
+            raise ValueError(f"stride {self.stride} falls between input pixels; use a multiple of {task.scale}")
+
+
+def make_patches(folder: Path, settings: PatchSettings) -> None:
+    dataset = Dataset(folder)
+    try:
+        settings.check_task(dataset.task)
+    except ValueError as error:
+        raise JdsrError(f"active.datasets.{folder.name}.patches: {error}") from None
+    index = patch_index([(picture.height, picture.width) for picture in dataset.split("train")], dataset.task, settings)
+    with atomic_path(folder / "patches/index.npy") as partial:
+        np.save(partial, index)
+    summary = summarise(dataset, index, settings.size, settings.stride)
+    write_contact_sheet(folder / "patches/contact_sheet.png", dataset, index, settings.size)
+    write_json(folder / "patches/summary.json", summary)
+    print(describe(summary))
+
+
+def patch_index(shapes: list[tuple[int, int]], task: Task, settings: PatchSettings) -> np.ndarray:
+    """Rows of (picture, top, left), on a grid over the part of each picture that every scale's input covers."""
+    sides = np.array(shapes)
+    covered = np.min([sides - sides % (scale * task.period) for scale in task.scales], axis=0)
+    grids = np.maximum((covered - settings.size) // settings.stride + 1, 0)
+    counts = grids.prod(axis=1)
+    total = int(counts.sum())
+    if not total:
+        raise JdsrError(
+            f"no training picture holds a patch of {settings.size} pixels (the largest would hold "
+            f"{covered.min(axis=1).max()}); lower patches.size, or the source's halvings"
+        )
+    if total > MAX_PATCHES:
+        raise JdsrError(f"{total:,} patches are more than the limit of {MAX_PATCHES:,}; raise patches.stride")
+    index = np.empty((total, 3), np.int32)
+    for picture, rows in enumerate(np.split(index, counts.cumsum()[:-1])):
+        rows[:, 0] = picture
+        rows[:, 1:] = np.indices(grids[picture]).reshape(2, -1).T * settings.stride
+    return index
