@@ -1,0 +1,94 @@
+"""Scoring a model and its baselines on a dataset's validation and test pictures, one picture at a time."""
+
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import torch
+from tqdm import tqdm
+
+from jdsr.datasets.store import Dataset, StoredPicture, fingerprint
+from jdsr.errors import JdsrError
+from jdsr.evaluation.benchmarks import recognise, signature
+from jdsr.evaluation.contender import Contender
+from jdsr.evaluation.examples import Candidate, ExampleChooser, hardest_crop
+from jdsr.evaluation.gain import paired_gain
+from jdsr.evaluation.scores import MODEL, VALID, MethodScores, Scores, SetScores, write_scores
+from jdsr.evaluation.settings import EvaluateSettings
+from jdsr.inference.restorer import best_device
+from jdsr.models.network import Network
+
+
+def evaluate(
+    network: Network,
+    weights_sha256: str,
+    baselines: dict[str, Contender],
+    dataset: Dataset,
+    settings: EvaluateSettings,
+    folder: Path,
+    demonstration: bool,
+) -> Scores:
+    """Fill `folder` as `jdsr.evaluation.scores` describes."""
+    contenders = {**baselines, MODEL: Contender(network, ensemble=settings.self_ensemble)}
+    device = best_device()
+    scores = Scores(
+        demonstration=demonstration,
+        weights_sha256=weights_sha256,
+        task=dataset.task,
+        settings=settings,
+        device=f"cpu, {torch.get_num_threads()} threads" if device.type == "cpu" else device.type,
+        costs={name: contender.cost(is_model=name == MODEL) for name, contender in contenders.items()},
+        sets={
+            name: _score_set(name, pictures, contenders, dataset, settings, folder)
+            for name, pictures in _held_out_sets(dataset).items()
+        },
+    )
+    write_scores(folder, scores)
+    return scores
+
+
+def _held_out_sets(dataset: Dataset) -> dict[str, list[StoredPicture]]:
+    sets = defaultdict(list)
+    for picture in dataset.split("valid"):
+        sets[VALID].append(picture)
+    for picture in dataset.split("test"):
+        # metrics.json has keys of its own by these names.
+        sets[f"{picture.source}_test" if picture.source in (VALID, "demonstration") else picture.source].append(picture)
+    if not sets:
+        raise JdsrError(f"{dataset.folder}: no validation or test pictures to score; add some to its sources")
+    return sets
+
+
+def _score_set(
+    set_name: str,
+    pictures: list[StoredPicture],
+    contenders: dict[str, Contender],
+    dataset: Dataset,
+    settings: EvaluateSettings,
+    folder: Path,
+) -> SetScores:
+    methods = {name: MethodScores(metrics={}, seconds=[]) for name in contenders}
+    chooser, signatures = ExampleChooser(), []
+    for picture in tqdm(pictures, desc=set_name, unit="picture", disable=None, leave=False):
+        observed, truth = dataset.example(picture, settings.crop)
+        settings.check_size(f"{picture.source}/{picture.id}", truth)
+        outputs = {}
+        for name, contender in contenders.items():
+            start = time.perf_counter()
+            outputs[name] = contender(observed)
+            methods[name].seconds.append(time.perf_counter() - start)
+            for metric, value in settings.measure(truth, outputs[name], picture.grey).items():
+                methods[name].metrics.setdefault(metric, []).append(value)
+        psnr = {name: method.psnr[-1] for name, method in methods.items()}
+        rival = max((name for name in psnr if name != MODEL), key=psnr.__getitem__)
+        strip = hardest_crop(*map(settings.shaved, (outputs[rival], outputs[MODEL], truth)))
+        chooser.offer(Candidate(picture.id, rival, psnr[MODEL], psnr[MODEL] - psnr[rival], strip))
+        signatures.append(signature(dataset.truth(picture), picture.grey))
+    return SetScores(
+        fingerprint=fingerprint(pictures),
+        benchmark=recognise(signatures),
+        pictures=[picture.id for picture in pictures],
+        methods=methods,
+        gains={name: paired_gain(methods[MODEL].psnr, other.psnr) for name, other in methods.items() if name != MODEL},
+        examples=chooser.save(folder, set_name),
+    )

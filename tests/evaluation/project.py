@@ -1,0 +1,68 @@
+"""A project folder as the data and training stages leave it, made without running them."""
+
+import dataclasses
+import hashlib
+import json
+
+import numpy as np
+from skimage import data
+
+from jdsr.atomic import write_json
+from jdsr.datasets import store
+from jdsr.layout import dataset_folder, train_folder
+from jdsr.models.weights import save_weights
+from jdsr.settings import Params
+from jdsr.task import Task
+from jdsr.training.record import WEIGHTS, RunRecord, write_record
+from tests.helpers import random_network
+
+JOINT = {"scale": 2, "cfa": "RGGB"}
+X4 = {"scale": 4, "channels": "luma"}
+
+
+def photographs(count, side=64):
+    picture, random = data.astronaut(), np.random.default_rng(count)
+    corners = random.integers(0, 300, (count, 2))
+    return {f"p{index}": picture[y : y + side, x : x + side + 16] for index, (y, x) in enumerate(corners)}
+
+
+def write_dataset(name, task, sets):
+    """`sets` maps "valid", or a test source's name, to its pictures by name."""
+    folder, task, stored = dataset_folder(name), Task(**task), []
+    for part in ("truth", f"inputs/x{task.scale}"):
+        (folder / part).mkdir(parents=True)
+    for source, pictures in sets.items():
+        for picture, pixels in pictures.items():
+            file, digest = f"{len(stored)}.npy", hashlib.sha256(pixels.tobytes()).hexdigest()[:16]
+            split, grey = "valid" if source == "valid" else "test", bool((pixels == pixels[..., :1]).all())
+            stored.append(store.StoredPicture(picture, source, split, file, *pixels.shape[:2], grey, digest))
+            np.save(folder / "truth" / file, pixels)
+            np.save(folder / f"inputs/x{task.scale}" / file, task.make_small(pixels, task.scale))
+    write_json(folder / "truth/index.json", {"format": store.FORMAT, "pictures": list(map(dataclasses.asdict, stored))})
+    write_json(folder / "inputs/index.json", {"format": store.FORMAT, "task": task.model_dump()})
+    write_json(folder / "patches/summary.json", {"format": store.FORMAT, "patch_size": 32})
+    return store.Dataset(folder)
+
+
+def write_training(experiment, task, steps=50, seed=0):
+    network = random_network("compact", task, seed, width=4, blocks=0)
+    save_weights(train_folder(experiment) / WEIGHTS, network, "jdsr/models/compact.py")
+    history = [{"step": step, "seconds": step / 10, "loss": 1 / step} for step in range(1, steps + 1)]
+    for row in history[9::10]:
+        row["validation_psnr"] = 30 - 10 / row["step"]
+    record = RunRecord(
+        key="k", settings={}, data={}, precision="float32", best_step=steps, best_validation_psnr=29.8, seconds=5
+    )
+    write_record(train_folder(experiment), record, history)
+    return network
+
+
+def write_params(folder, experiments, demonstration=False):
+    """`experiments` maps a name to its dataset's name and its `evaluate` block."""
+    network = {"file": "jdsr/models/compact.py"}
+    blocks = {
+        key: {"dataset": name, "network": network, "evaluate": block} for key, (name, block) in experiments.items()
+    }
+    active = {"name": "trial", "demonstration": demonstration, "experiments": blocks}
+    (folder / "params.yaml").write_text(json.dumps({"active": active}))
+    return Params(folder / "params.yaml")

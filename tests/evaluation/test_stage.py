@@ -1,0 +1,161 @@
+import csv
+import json
+import shutil
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from skimage.metrics import peak_signal_noise_ratio
+
+from jdsr.errors import JdsrError
+from jdsr.evaluation.contender import Contender
+from jdsr.evaluation.scores import read_scores
+from jdsr.evaluation.settings import EvaluateSettings
+from jdsr.evaluation.validation import score_validation
+from jdsr.hashing import hash_file
+from jdsr.layout import evaluate_folder, train_folder
+from jdsr.models.weights import save_weights
+from jdsr.settings import parse
+from jdsr.task import Task
+from stages import evaluate
+from tests.evaluation.project import JOINT, X4, photographs, write_dataset, write_params, write_training
+from tests.helpers import ROOT, random_network
+
+
+@pytest.fixture(autouse=True)
+def in_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(tmp_path, block, demonstration=False):
+    evaluate.main(write_params(tmp_path, {"net": ("d", block)}, demonstration), "net")
+    return read_scores(evaluate_folder("net"))
+
+
+def test_the_stage_scores_each_set_beside_the_classical_baselines(tmp_path, capsys):
+    dataset = write_dataset("d", JOINT, {"valid": photographs(2), "mine": photographs(5)})
+    network = write_training("net", JOINT)
+    scores = run(tmp_path, {}, demonstration=True)
+
+    folder = evaluate_folder("net")
+    metrics = json.loads((folder / "metrics.json").read_text())
+    assert list(metrics) == ["demonstration", "valid", "mine"]
+    assert metrics["demonstration"] is True and "a demonstration" in capsys.readouterr().out
+    assert list(metrics["mine"]) == ["bilinear+bicubic", "malvar+bicubic", "model"]
+    assert list(metrics["mine"]["model"]) == ["psnr", "ssim", "ciede2000"]
+    expected = [
+        peak_signal_noise_ratio(truth[4:-4, 4:-4], Contender(network)(observed)[4:-4, 4:-4])
+        for observed, truth in map(dataset.example, dataset.split("test"))
+    ]
+    assert scores.sets["mine"].methods["model"].psnr == pytest.approx(expected)
+    assert metrics["mine"]["model"]["psnr"] == pytest.approx(np.mean(expected), abs=1e-4)
+    gain = np.mean(expected) - metrics["mine"]["malvar+bicubic"]["psnr"]
+    assert scores.sets["mine"].gains["malvar+bicubic"].mean == pytest.approx(gain, abs=1e-4)
+    assert scores.weights_sha256 == hash_file(train_folder("net") / "weights.safetensors")
+    assert len(list(csv.DictReader((folder / "pictures.csv").read_text().splitlines()))) == 7
+
+    worst = next(example for example in scores.sets["mine"].examples if "lowest PSNR" in example.reasons)
+    assert worst.picture == f"p{np.argmin(expected)}"
+    assert Image.open(folder / worst.file).size == (3 * 72, 56)
+
+
+def test_validation_agrees_with_the_stage_and_needs_no_test_picture(tmp_path):
+    dataset = write_dataset("d", X4, {"valid": photographs(2), "mine": photographs(1)})
+    network = write_training("net", X4)
+    block = {"protocol": "luma", "crop": 48, "self_ensemble": True}
+    methods = run(tmp_path, block).sets["valid"].methods
+    (dataset.folder / "truth" / dataset.split("test")[0].file).unlink()
+    assert score_validation({"it": network}, dataset, EvaluateSettings(**block)) == pytest.approx(
+        {"it": methods["model"].means["psnr"], "classical": methods["bicubic"].means["psnr"]}
+    )
+    with pytest.raises(JdsrError, match="other does x2 from RGGB"):
+        score_validation({"other": random_network("compact", JOINT)}, dataset, EvaluateSettings())
+
+
+@pytest.mark.parametrize(
+    ("task", "rows"),
+    [
+        ({"scale": 2, "channels": "luma"}, ["bilinear+other", "malvar+other"]),
+        ({"scale": 1, "cfa": "RGGB"}, ["other+bicubic"]),
+        (JOINT, ["other"]),
+    ],
+)
+def test_other_weights_take_the_place_that_their_task_fits(tmp_path, task, rows):
+    write_dataset("d", JOINT, {"valid": photographs(1)})
+    write_training("net", JOINT)
+    write_training("other", task, seed=1)
+    costs = run(tmp_path, {"compare_with": "results/other/train/weights.safetensors"}).costs
+    assert [name for name, cost in costs.items() if cost.kind == "learned"] == rows
+
+
+def test_weights_for_another_scale_are_refused(tmp_path):
+    write_dataset("d", JOINT, {"valid": photographs(1)})
+    write_training("net", JOINT)
+    write_training("other", X4)
+    with pytest.raises(JdsrError, match=r"active.experiments.net.evaluate: other does x4"):
+        run(tmp_path, {"compare_with": "results/other/train/weights.safetensors"})
+
+
+def test_a_users_network_loads_from_the_experiments_file_only(tmp_path):
+    write_dataset("d", JOINT, {"valid": photographs(1)})
+    shutil.copy(ROOT / "jdsr/models/compact.py", "mine.py")
+    network = write_training("net", JOINT)
+    save_weights(train_folder("net") / "weights.safetensors", network, "mine.py")
+    save_weights(tmp_path / "foreign.safetensors", network, "theirs.py")
+    params = write_params(tmp_path, {"net": ("d", {})})
+    block = params.values["active"]["experiments"]["net"]
+    block["network"] = {"file": "mine.py"}
+    evaluate.main(params, "net")
+    block["evaluate"] = {"compare_with": "foreign.safetensors"}
+    with pytest.raises(JdsrError, match=r"made by theirs\.py"):
+        evaluate.main(params, "net")
+
+
+def test_a_diverged_network_gets_no_score():
+    network = random_network("compact", X4, width=4, blocks=0)
+    network.tail[0].bias.fill_(torch.nan)
+    with pytest.raises(JdsrError, match="not numbers"):
+        Contender(network)(np.zeros((8, 8, 3), np.float32))
+
+
+def test_a_picture_too_small_to_score_is_named(tmp_path):
+    write_dataset("d", X4, {"valid": photographs(1, side=16)})
+    write_training("net", X4)
+    with pytest.raises(JdsrError, match="valid/p0: 32x16 is too small"):
+        run(tmp_path, {})
+
+
+def test_memory_does_not_grow_with_the_number_of_pictures(tmp_path):
+    write_training("net", X4)
+    peaks = []
+    for count in (3, 3, 30):  # the first run pays for imports
+        shutil.rmtree("data", ignore_errors=True)
+        write_dataset("d", X4, {"valid": photographs(count, side=128)})
+        tracemalloc.start()
+        run(tmp_path, {"protocol": "luma"})
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < 27 * 128 * 144 * 3 / 2
+
+
+@pytest.mark.parametrize(
+    ("block", "message"),
+    [
+        ({"protocl": "rgb"}, "did you mean 'protocol'"),
+        ({"crop": 10}, "at least 19"),
+        ({"compare_with": None}, "jdsr/models/classical.py for none"),
+        ({"demosaicers": ["flexisp"]}, "must be 'demosaicnet'"),
+    ],
+)
+def test_bad_settings_state_the_fix(block, message):
+    with pytest.raises(JdsrError, match=message):
+        parse(EvaluateSettings, block, "evaluate")
+
+
+def test_settings_are_checked_against_the_task():
+    with pytest.raises(ValueError, match="takes Bayer mosaics"):
+        EvaluateSettings(demosaicers=["demosaicnet"]).check_task(Task(scale=2, cfa="XTRANS"))
+    with pytest.raises(ValueError, match="at least 24"):
+        EvaluateSettings(crop=20).check_task(Task(scale=2, cfa="XTRANS"))
