@@ -1,7 +1,7 @@
 """What an evaluation leaves in its folder.
 
 scores.json    everything      metrics.json   the means, for `dvc metrics`
-pictures.csv   each picture's scores, for `dvc plots` and spreadsheets      crops/   the examples
+pictures.csv   each picture's scores, for a spreadsheet      crops/   the examples
 """
 
 import csv

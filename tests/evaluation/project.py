@@ -9,6 +9,7 @@ from skimage import data
 
 from jdsr.atomic import write_json
 from jdsr.datasets import store
+from jdsr.datasets.summary import summarise
 from jdsr.layout import dataset_folder, train_folder
 from jdsr.models.weights import save_weights
 from jdsr.settings import Params
@@ -26,7 +27,7 @@ def photographs(count, side=64):
     return {f"p{index}": picture[y : y + side, x : x + side + 16] for index, (y, x) in enumerate(corners)}
 
 
-def write_dataset(name, task, sets):
+def write_dataset(name, task, sets, notes=()):
     """`sets` maps "valid", or a test source's name, to its pictures by name."""
     folder, task, stored = dataset_folder(name), Task(**task), []
     for part in ("truth", f"inputs/x{task.scale}"):
@@ -38,9 +39,10 @@ def write_dataset(name, task, sets):
             stored.append(store.StoredPicture(picture, source, split, file, *pixels.shape[:2], grey, digest))
             np.save(folder / "truth" / file, pixels)
             np.save(folder / f"inputs/x{task.scale}" / file, task.make_small(pixels, task.scale))
-    write_json(folder / "truth/index.json", {"format": store.FORMAT, "pictures": list(map(dataclasses.asdict, stored))})
+    index = {"format": store.FORMAT, "pictures": list(map(dataclasses.asdict, stored)), "left_out": [], "notes": notes}
+    write_json(folder / "truth/index.json", index)
     write_json(folder / "inputs/index.json", {"format": store.FORMAT, "task": task.model_dump()})
-    write_json(folder / "patches/summary.json", {"format": store.FORMAT, "patch_size": 32})
+    write_json(folder / "patches/summary.json", summarise(store.Dataset(folder), np.zeros((0, 3), int), 32, 32))
     return store.Dataset(folder)
 
 

@@ -1,0 +1,61 @@
+"""The geometry of the page's charts. templates/chart.html draws them as SVG."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+WIDTH, HEIGHT = 400, 250
+LEFT, RIGHT, TOP, BOTTOM = 52, 384, 12, 208
+PREFIXES = ("", "k", "M", "G", "T")
+
+
+def short_number(value: float) -> str:
+    """Three digits and a prefix: 28.6M."""
+    value = float(f"{value:.3g}")
+    thousands = min(int(math.log10(value) // 3), len(PREFIXES) - 1) if value >= 1000 else 0
+    return f"{value / 1000**thousands:g}{PREFIXES[thousands]}"
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    style: str
+    points: Sequence[tuple[float, float]]
+    badge: str = ""  # drawn as one numbered point, and not as a line
+
+
+class Axis:
+    """Spans the values with round ticks, from `start` to `end` on the page."""
+
+    def __init__(self, title: str, values: list[float], start: int, end: int, log: bool = False) -> None:
+        self.title, self.start, self.end, self.log = title, start, end, log
+        low, high = self._scaled(min(values)), self._scaled(max(values))
+        if high - low < 1e-9:
+            low, high = low - 0.5, high + 0.5
+        unit = 10.0 ** math.floor(math.log10((high - low) / 5))
+        step = 1 if log else next(unit * factor for factor in (1, 2, 5, 10, 20) if unit * factor * 5 >= high - low)
+        marks = [index * step for index in range(math.floor(low / step), math.ceil(high / step) + 1)]
+        self.low, self.high = marks[0], marks[-1]
+        values = [10**mark if log else mark for mark in marks]
+        self.ticks = [(self.place(value), short_number(value) if value >= 1000 else f"{value:g}") for value in values]
+
+    def place(self, value: float) -> float:
+        return round(
+            self.start + (self._scaled(value) - self.low) / (self.high - self.low) * (self.end - self.start), 1
+        )
+
+    def _scaled(self, value: float) -> float:
+        return math.log10(max(value, 1)) if self.log else value
+
+
+class Chart:
+    width, height = WIDTH, HEIGHT
+
+    def __init__(self, series: list[Series], x_title: str, y_title: str, log_x: bool = False) -> None:
+        self.series = [each for each in series if each.points]
+        points = [point for each in series for point in each.points] or [(0, 0)]
+        self.x = Axis(x_title, [x for x, _ in points], LEFT, RIGHT, log_x)
+        self.y = Axis(y_title, [y for _, y in points], BOTTOM, TOP)
+
+    def placed(self, series: Series) -> list[tuple[float, float]]:
+        return [(self.x.place(x), self.y.place(y)) for x, y in series.points]

@@ -1,0 +1,52 @@
+"""Everything that the pipeline left about one experiment."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jdsr.datasets.store import read_index
+from jdsr.evaluation.scores import VALID, Scores, read_scores
+from jdsr.layout import dataset_folder, evaluate_folder, train_folder
+from jdsr.training.record import Row, RunRecord, read_history, read_record
+
+CURVE_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    dataset: str
+    summary: dict[str, Any]  # of the dataset
+    record: RunRecord
+    history: list[Row]
+    scores: Scores
+    folder: Path  # of the evaluation
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}, self-ensemble" if self.scores.settings.self_ensemble else self.name
+
+    @property
+    def set_names(self) -> list[str]:
+        """The test sets, and then validation, which chose the checkpoint and so proves less."""
+        return sorted(self.scores.sets, key=lambda name: name == VALID)
+
+    def curve(self, column: str) -> list[tuple[float, float]]:
+        """(step, value), with neighbours averaged where there are more than CURVE_POINTS."""
+        points = [(row["step"], row[column]) for row in self.history if math.isfinite(row.get(column, math.nan))]
+        size = -(-len(points) // CURVE_POINTS) or 1
+        groups = (points[start : start + size] for start in range(0, len(points), size))
+        return [(group[-1][0], sum(value for _, value in group) / len(group)) for group in groups]
+
+
+def read_result(experiment: str, dataset: str) -> Result:
+    return Result(
+        name=experiment,
+        dataset=dataset,
+        summary=read_index(dataset_folder(dataset) / "patches/summary.json"),
+        record=read_record(train_folder(experiment)),
+        history=read_history(train_folder(experiment)),
+        scores=read_scores(evaluate_folder(experiment)),
+        folder=evaluate_folder(experiment),
+    )
