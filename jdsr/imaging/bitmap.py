@@ -1,5 +1,6 @@
 """Reading PNG, JPEG, WebP and BMP."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ DECODERS: dict[bytes, type[ImageFile.ImageFile]] = {
     b"RIFF": WebPImagePlugin.WebPImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
 }
+# libpng warns of harmless things, such as every interlaced file, and names no file. Real damage raises.
+logging.getLogger("imagecodecs").addFilter(lambda record: not record.getMessage().startswith("PNG warning"))
 
 
 def read_bitmap(path: Path, start: bytes) -> Picture:

@@ -1,6 +1,8 @@
 """The one reader of picture files. Each decoder is imported on use, so that listing a folder is instant."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from jdsr.errors import JdsrError
@@ -41,10 +43,17 @@ def find_pictures(folder: Path) -> list[Path]:
 
 def read_picture(path: Path) -> Picture:
     """Decode a picture at its own depth, or develop a raw with LibRaw."""
+    with reading(path):
+        return _decode(path)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report whatever goes wrong in decoding this file as a fault of the file."""
     if not path.is_file():
         raise JdsrError(f"{path}: no such file; check the path")
     try:
-        return _decode(path)
+        yield
     except (JdsrError, MemoryError, ImportError):
         raise
     except PermissionError:

@@ -14,6 +14,7 @@ class Picture:
     pixels: np.ndarray  # HWC with 1 or 3 channels, upright; uint8 or uint16 over the type's whole range
     alpha: np.ndarray | None = None  # HW, of the pixels' type; the pixels are not multiplied by it
     icc: bytes | None = None
+    stored_bits: int | None = None  # of the file's samples, where they were stretched to fill the type
 
     @property
     def grey(self) -> bool:
@@ -27,14 +28,14 @@ class Picture:
         return self.pixels if self.alpha is None else np.dstack([self.pixels, self.alpha])
 
 
-def from_samples(samples: np.ndarray, icc: bytes | None = None) -> Picture:
+def from_samples(samples: np.ndarray, icc: bytes | None = None, stored_bits: int | None = None) -> Picture:
     """Split HW or HWC samples: grey, grey and alpha, RGB, or RGB and alpha."""
     samples = np.atleast_3d(samples)
     colours = 1 if samples.shape[2] < 3 else 3
     alpha = np.ascontiguousarray(samples[..., colours]) if samples.shape[2] > colours else None
     # A profile for another colour space would make the files that we write invalid.
     fits = icc and icc[16:20] == (b"GRAY" if colours == 1 else b"RGB ")
-    return Picture(np.ascontiguousarray(samples[..., :colours]), alpha, icc if fits else None)
+    return Picture(np.ascontiguousarray(samples[..., :colours]), alpha, icc if fits else None, stored_bits)
 
 
 def upright(pixels: np.ndarray, orientation: object) -> np.ndarray:

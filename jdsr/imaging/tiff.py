@@ -32,7 +32,9 @@ def read_tiff(path: Path) -> Picture:
                 alpha = _stretch(stored[..., place : place + 1], page.bitspersample, colours.dtype)
                 colours = np.dstack([_divide(colours, alpha) if kind == EXTRASAMPLE.ASSOCALPHA else colours, alpha])
                 break
-        return from_samples(upright(colours, page.tags.valueof("Orientation")), page.iccprofile)
+        stretched = page.bitspersample not in (8, 16) and page.photometric != PHOTOMETRIC.PALETTE
+        colours = upright(colours, page.tags.valueof("Orientation"))
+        return from_samples(colours, page.iccprofile, page.bitspersample if stretched else None)
 
 
 def _check_kind(path: Path, page: tifffile.TiffPage) -> None:
