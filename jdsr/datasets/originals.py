@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from jdsr.datasets.cache import DataRuntime
+from jdsr.datasets.downloads import Downloads
 from jdsr.datasets.parallel import Mapper, run_all
 from jdsr.datasets.places import local_file
 from jdsr.datasets.selection import Entry
@@ -14,10 +15,19 @@ def truth_array(entry: Entry, runtime: DataRuntime) -> Path:
     return runtime.folder("truth") / f"{cache_key(entry.sha256, entry.halvings, entry.step)}.npy"
 
 
-def make_missing_truth(entries: list[Entry], runtime: DataRuntime, mapper: Mapper) -> dict[Path, str]:
+def make_missing_truth(entries: list[Entry], downloads: Downloads, mapper: Mapper) -> dict[Path, str]:
     """Returns the reason for each array that could not be made."""
-    missing = {array: entry for entry in entries if not is_cached(array := truth_array(entry, runtime))}
-    print(f"Preparing {len(missing):,} of {len(entries):,} pictures; the rest are cached")
-    jobs = [TruthJob(local_file(e), str(e.sha256), e.halvings, e.step, array) for array, e in missing.items()]
+    jobs = truth_jobs(entries, downloads)
+    print(f"Preparing {len(jobs):,} of {len(entries):,} pictures; the rest are cached", flush=True)
     reasons = run_all(mapper, make_truth, jobs, "prepare")
     return {job.array: reason for job, reason in zip(jobs, reasons, strict=True) if reason}
+
+
+def truth_jobs(entries: list[Entry], downloads: Downloads) -> list[TruthJob]:
+    """One job for each array that is not in the cache."""
+    jobs = {}
+    for entry in entries:
+        if not is_cached(array := truth_array(entry, downloads.runtime)):
+            file = (downloads.picture(entry) or downloads.path(entry.download)) if entry.download else local_file(entry)
+            jobs[array] = TruthJob(file, str(entry.sha256), entry.halvings, entry.step, array)
+    return list(jobs.values())

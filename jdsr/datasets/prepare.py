@@ -10,6 +10,8 @@ from pydantic import Field
 
 from jdsr.atomic import write_json
 from jdsr.datasets.cache import DataRuntime, link
+from jdsr.datasets.downloads import Downloads
+from jdsr.datasets.fetch import download_missing
 from jdsr.datasets.leaks import find_leaks
 from jdsr.datasets.originals import make_missing_truth, truth_array
 from jdsr.datasets.parallel import Mapper, on_cores
@@ -27,7 +29,7 @@ MAX_LISTED = 20
 class PrepareSettings(Settings):
     min_side: int = Field(64, ge=16)  # of the ground truth
     max_left_out: float = Field(0.25, ge=0, le=1)  # the share of any one source that may be unreadable or too small
-    leak_similarity: float = Field(0.8, ge=0.5, le=1)  # from here on, two pictures count as the same
+    leak_similarity: float = Field(0.5, ge=0.3, le=1)  # from here on, two pictures count as the same
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,10 @@ LeftOut = list[tuple[Entry, str]]
 def prepare(
     fetched: Selection, settings: PrepareSettings, runtime: DataRuntime, output: Path, mapper: Mapper | None = None
 ) -> None:
-    failures = make_missing_truth(fetched.entries, runtime, mapper or on_cores(runtime.workers))
+    downloads = Downloads(runtime)
+    # DVC may have restored `fetch` from its cache, or the files may have been deleted since.
+    download_missing(fetched.entries, downloads)
+    failures = make_missing_truth(fetched.entries, downloads, mapper or on_cores(runtime.workers))
     kept, unusable = _filter(fetched.entries, failures, settings.min_side, runtime)
     _show(unusable)
     _check_share(fetched.entries, unusable, settings.max_left_out)

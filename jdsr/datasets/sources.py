@@ -9,12 +9,16 @@ from pydantic import AfterValidator, BeforeValidator, SerializeAsAny
 
 from jdsr.datasets.kinds.base import Source
 from jdsr.datasets.kinds.folder import FolderSource
+from jdsr.datasets.kinds.published import PublishedSource
+from jdsr.datasets.kinds.raise_photos import RaiseSource
 from jdsr.datasets.kinds.samples import SampleSource
 from jdsr.datasets.selection import Selection
 from jdsr.settings import suggest
 
 KINDS: dict[str, type[Source]] = {
     "folder": FolderSource,
+    "published": PublishedSource,
+    "raise": RaiseSource,
     "scikit-image": SampleSource,
 }
 RESERVED_TEST_NAMES = ("valid", "demonstration")  # metrics.json lists these beside the test sources

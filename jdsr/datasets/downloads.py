@@ -1,0 +1,120 @@
+"""The downloaded files, and the record of what each held, which outlives the file."""
+
+import json
+import os
+import shutil
+import threading
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from jdsr.atomic import write_json
+from jdsr.datasets.archives import BadArchive, unpack
+from jdsr.datasets.cache import DataRuntime
+from jdsr.datasets.selection import Download, Entry
+from jdsr.datasets.transfer import Transfer, is_web_page
+from jdsr.errors import JdsrError
+from jdsr.hashing import hash_file
+from jdsr.layout import in_workspace
+
+
+@dataclass(frozen=True)
+class Record:
+    sha256: str
+    checksum: str | None  # the published one that the file met
+    members: dict[str, str]  # of an archive: the sha256 of each unpacked picture
+
+
+class Downloads:
+    def __init__(self, runtime: DataRuntime) -> None:
+        self.runtime = runtime
+        self.folder, self.records = runtime.folder("downloads"), runtime.folder("checksums")
+
+    def path(self, download: Download, suffix: str = "") -> Path:
+        return self.folder / f"{download.name}{suffix}"
+
+    def record(self, download: Download) -> Record | None:
+        path = self._record_path(download)
+        record = Record(**json.loads(path.read_bytes())) if path.is_file() else None
+        return record if record and download.checksum in (None, record.checksum) else None
+
+    def on_disk(self, download: Download) -> Path | None:
+        """Our own file, or else the user's copy, which is read in place and never changed."""
+        own = self.path(download)
+        return own if own.is_file() else self._local_copies.get(own.name.lower())
+
+    def picture(self, entry: Entry) -> Path | None:
+        assert entry.download
+        if not entry.download.unpack:
+            return self.on_disk(entry.download)
+        member = self.path(entry.download, ".unpacked") / entry.path
+        return member if member.is_file() else None
+
+    def obtain(
+        self, download: Download, sha256: str | None, on_bytes: Callable[[int], object], stop: threading.Event
+    ) -> None:
+        """Get, check, unpack and record one file. `sha256` is what an earlier fetch found, perhaps elsewhere."""
+        own = self.path(download)
+        if file := self.on_disk(download):
+            found = self._verify(download, file, sha256, str(file), "replace or remove it")
+        else:
+            part, file = self.path(download, ".part"), own
+            url = f"{self.runtime.mirror.rstrip('/')}/{own.name}" if self.runtime.mirror else download.url
+            Transfer(url, part, self.runtime, on_bytes, stop).run()
+            try:
+                found = self._verify(download, part, sha256, own.name, "it was discarded; run again or use a mirror")
+            except JdsrError:
+                part.unlink()
+                raise
+            with part.open("rb") as written:
+                os.fsync(written.fileno())
+            part.replace(own)
+        members = self._unpack(download, file) if download.unpack else {}
+        write_json(self._record_path(download), asdict(Record(found, download.checksum, members)))
+        if download.unpack:
+            own.unlink(missing_ok=True)
+
+    def _verify(self, download: Download, file: Path, sha256: str | None, label: str, fix: str) -> str:
+        with file.open("rb") as opened:
+            if is_web_page(opened.read(512)):
+                raise JdsrError(f"{label}: is a web page, not the file; {fix}")
+        found = hash_file(file)
+        if download.checksum:
+            algorithm, published = download.checksum.split(":")
+            actual = found if algorithm == "sha256" else hash_file(file, algorithm)
+            if actual != published:
+                raise JdsrError(f"{label}: its {algorithm} is {actual}, but the published one is {published}; {fix}")
+            return found
+        record = self.record(download)
+        if any(earlier not in (None, found) for earlier in (sha256, record and record.sha256)):
+            raise JdsrError(
+                f"{label}: differs from the file that was first fetched; {fix}. To accept the new one, "
+                f"delete {self._record_path(download)} and run `dvc repro --force --single-item fetch`"
+            )
+        return found
+
+    def _unpack(self, download: Download, archive: Path) -> dict[str, str]:
+        folder = self.path(download, ".unpacked")
+        try:
+            return unpack(archive, str(download.unpack), folder)
+        except BadArchive as error:
+            shutil.rmtree(folder, ignore_errors=True)
+            self.path(download).unlink(missing_ok=True)
+            raise JdsrError(f"{PurePosixPath(download.name).name}: {error}; get it from another place") from None
+
+    def _record_path(self, download: Download) -> Path:
+        return self.records / f"{download.name}.json"
+
+    @cached_property
+    def _local_copies(self) -> dict[str, Path]:
+        copies: dict[str, Path] = {}
+        for typed in self.runtime.local_copies:
+            folder = in_workspace(typed)
+            # Passing over an unmounted disk would start days of downloading.
+            if not folder.is_dir():
+                raise JdsrError(f"runtime.data.local_copies: {typed} is not a folder; mount it or remove the entry")
+            for parent, _, names in sorted(os.walk(folder)):
+                for name in names:
+                    copies.setdefault(name.lower(), Path(parent, name))
+        return copies
