@@ -3,11 +3,17 @@
 import os
 from pathlib import Path
 
-REPORT = Path("results/report.html")
+CHECKED = Path("results/_checked")
+STARTS = Path("results/_start")
+REPORT = Path("report/report.html")
 
 
 def dataset_folder(name: str) -> Path:
     return Path("data", name)
+
+
+def start_weights(experiment: str) -> Path:
+    return STARTS / experiment / "weights.safetensors"
 
 
 def train_folder(experiment: str) -> Path:

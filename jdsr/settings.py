@@ -29,7 +29,7 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
-        known = list(cls.model_fields)
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         if isinstance(values, Mapping) and cls.model_config["extra"] == "forbid":
             for key in values:
                 if key not in known:
@@ -58,10 +58,11 @@ def parse(kind: type[T], value: object, where: str) -> T:
 
 
 def _describe(fault: ErrorDetails, where: str) -> str:
-    path = ".".join([where, *map(str, fault["loc"])])
+    keys = [*fault["loc"], fault["ctx"]["key"]] if fault["type"] == "unknown_key" else fault["loc"]
+    path = ".".join(str(key) for key in (where, *keys) if key not in ("", "[key]")) or "params.yaml"
     match fault["type"]:
         case "unknown_key":
-            return f"{path}.{fault['ctx']['key']}: unknown key; {fault['msg']}"
+            return f"{path}: unknown key; {fault['msg']}"
         case "missing":
             return f"{path}: missing; add this key"
         case "value_error":

@@ -18,6 +18,7 @@ COMMANDS = {
     "models": "list registered versions, aliases and scores",
     "promote": "make a version the champion if it earns that, or roll back",
     "export": "write a model as ONNX",
+    "ui": "open MLflow's web interface, for this machine alone",
 }
 
 

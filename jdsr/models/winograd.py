@@ -88,7 +88,7 @@ class Winograd(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, pictures: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         ctx.save_for_backward(pictures, weight)
-        return _convolve(pictures, weight, bias)[0]
+        return _convolve(pictures, weight, bias)[0].detach()  # no longer a view, so it may be changed in place
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:

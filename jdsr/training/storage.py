@@ -27,7 +27,8 @@ class Folder:
     root: Path
 
     def names(self) -> list[str]:
-        return sorted(file.relative_to(self.root).as_posix() for file in self.root.rglob("*") if file.is_file())
+        files = (file for file in self.root.rglob("[!.]*") if file.is_file())  # hidden ones are still being written
+        return sorted(file.relative_to(self.root).as_posix() for file in files)
 
     def read(self, name: str) -> bytes:
         return (self.root / name).read_bytes()

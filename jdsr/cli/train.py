@@ -1,0 +1,34 @@
+"""`jdsr train`: the pipeline's training loop, on a machine that may have no Ray, DVC or MLflow."""
+
+import argparse
+from contextlib import nullcontext
+from functools import partial
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("experiment", help="an experiment of the active profile, whose dataset is already in data/")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from jdsr.errors import JdsrError
+    from jdsr.settings import Params
+    from jdsr.starts import pin_start
+    from jdsr.training.drive import drive
+    from jdsr.training.in_process import this_process
+    from jdsr.training.job import read_job
+    from jdsr.training.runtime import TrainRuntime
+
+    params, name = Params(), arguments.experiment
+    runtime = params.get(TrainRuntime, "runtime.train")
+    root = runtime.storage_root
+    with this_process(runtime) as worker:
+        pin_start(params, name)
+        job = read_job(params, name)
+        if worker.world > job.recipe.batch:
+            raise JdsrError(f"{worker.world} processes cannot share a batch of {job.recipe.batch}; start fewer")
+        journal = job.journal(root) if worker.rank == 0 else None
+        finished = worker.from_first_rank(journal is not None and journal.step == job.recipe.steps)
+        if worker.rank == 0:
+            drive(job, root, partial(job.run, worker, root), nullcontext(lambda progress: None))
+        elif not finished:
+            job.run(worker, root, lambda progress: None)

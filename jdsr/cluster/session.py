@@ -1,0 +1,98 @@
+"""Connecting to Ray: an existing cluster, or a private local one that talks to nothing outside this machine."""
+
+import logging
+import os
+import secrets
+import site
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from unittest.mock import patch
+
+import psutil
+
+from jdsr.cluster.settings import ClusterSettings
+from jdsr.errors import JdsrError
+from jdsr.hashing import SOURCE_ROOT
+
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # how soon the end of a run, or a dead worker, is seen
+}
+PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback only; Ray reads this on import
+    "RAY_AUTH_MODE": "token",
+    # Helper processes that a short, single run never uses, and that each take a second to start.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_TRAIN_ENABLE_STATE_TRACKING": "0",
+}
+# Keys are left out on purpose: Ray shows a job's environment in its logs and dashboard.
+FORWARDED = ("AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION")
+
+
+def ray_session(settings: ClusterSettings, local_cpus: int | None = None) -> AbstractContextManager[None]:
+    """Connect for the length of the block. Import Ray only inside it."""
+    return _existing(settings.address) if settings.address else _private(local_cpus)
+
+
+@contextmanager
+def _existing(address: str) -> Iterator[None]:
+    with patch.dict(os.environ, QUIET):
+        import ray
+
+        environment = {name: os.environ[name] for name in FORWARDED if name in os.environ}
+        try:
+            if address != "auto":
+                # Ray itself would keep trying for minutes.
+                host, _, port = address.rpartition(":")
+                socket.create_connection((host.strip("[]"), int(port)), timeout=3).close()
+            code = {"py_modules": [str(SOURCE_ROOT / "jdsr")], "excludes": ["__pycache__"], "env_vars": environment}
+            ray.init(address, runtime_env=code, logging_level=logging.ERROR)
+        except (OSError, RuntimeError, ray.exceptions.RayError) as error:
+            raise JdsrError(
+                f"runtime.cluster.address: cannot join a Ray cluster at {address} ({error}); start one with "
+                "`ray start --head` and run this on one of its nodes, or set the address to null"
+            ) from None
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _private(cpus: int | None) -> Iterator[None]:
+    # Under /tmp whatever TMPDIR says, because Ray's socket paths must be short and ASCII.
+    with tempfile.TemporaryDirectory(prefix="jdsr", dir="/tmp", ignore_cleanup_errors=True) as folder:
+        # Ray's head asks the clouds' metadata addresses who hosts it, unless its HOME holds this file.
+        Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
+        search_path = os.pathsep.join(filter(None, [str(SOURCE_ROOT), os.environ.get("PYTHONPATH")]))
+        own = {"RAY_AUTH_TOKEN": secrets.token_hex(32), "PYTHONPATH": search_path}
+        with patch.dict(os.environ, QUIET | PRIVATE | own):
+            import ray
+
+            for_workers = {"env_vars": {"HOME": str(Path.home())}}
+            earlier = set(psutil.Process().children(recursive=True))
+            try:
+                with patch.dict(os.environ, HOME=folder, PYTHONUSERBASE=site.getuserbase()):
+                    ray.init(
+                        "local",
+                        num_cpus=cpus,
+                        include_dashboard=False,
+                        object_store_memory=1 << 28,
+                        runtime_env=for_workers,
+                        logging_level=logging.ERROR,
+                        _temp_dir=folder,
+                    )
+                yield
+            finally:
+                started = set(psutil.Process().children(recursive=True)) - earlier
+                ray.shutdown()
+                for process in started:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()

@@ -1,0 +1,54 @@
+"""Plain functions as Ray tasks."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from jdsr.cluster.session import ray_session
+from jdsr.cluster.settings import ClusterSettings
+from jdsr.errors import JdsrError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def map_on_cluster(settings: ClusterSettings, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Like `map`, one task an item."""
+    with ray_session(settings):
+        import ray
+
+        task = ray.remote(lambda item: function(item))
+        for result in [task.remote(item) for item in items]:
+            yield _get(result)
+
+
+def working_nodes() -> list[dict[str, Any]]:
+    """The live nodes that take work, as `ray.nodes()` describes them. Needs a session."""
+    import ray
+
+    return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+
+
+def on_every_node(function: Callable[[], object], timeout: float | None = None) -> None:
+    """Call `function` once on each working node, naming the node if it fails there. Needs a session."""
+    import ray
+
+    task = ray.remote(num_cpus=0, max_retries=0)(lambda: function())
+    running = [
+        (node, task.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote()) for node in working_nodes()
+    ]
+    for node, result in running:
+        try:
+            _get(result, timeout)
+        except (JdsrError, OSError, ImportError, ray.exceptions.RayError) as error:
+            raise JdsrError(f"on node {node['NodeManagerAddress']}: {error}") from None
+
+
+def _get(result: Any, timeout: float | None = None) -> Any:
+    import ray
+
+    try:
+        return ray.get(result, timeout=timeout)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, JdsrError | OSError | ImportError):
+            raise error.cause from None
+        raise

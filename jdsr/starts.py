@@ -1,0 +1,20 @@
+"""Pinning the weights that an experiment fine-tunes, so that DVC sees an edited file or a moved alias."""
+
+from jdsr.atomic import write_bytes
+from jdsr.errors import JdsrError
+from jdsr.layout import start_weights
+from jdsr.settings import Params
+
+
+def pin_start(params: Params, experiment: str) -> None:
+    where = f"active.experiments.{experiment}.train"
+    model, pinned = params.get(dict, where).get("start_from"), start_weights(experiment)
+    write_bytes(pinned.with_name("from.txt"), f"{model or 'random weights'}\n".encode())
+    if model:
+        # Here alone, because it imports torch and this runs on every `dvc repro`.
+        from jdsr.resolve import weights_path
+
+        try:
+            write_bytes(pinned, weights_path(str(model)).read_bytes())
+        except JdsrError as error:
+            raise JdsrError(f"{where}.start_from: {error}") from None
