@@ -67,13 +67,16 @@ def make_truth(job: TruthJob) -> str | None:
 
 def save_truth(array: Path, pixels: np.ndarray, grey: bool) -> None:
     pixels = np.ascontiguousarray(pixels)
-    height, width = pixels.shape[:2]
-    digest = hashlib.sha256(f"{height}x{width}".encode())
-    digest.update(pixels.data)
-    truth = Truth(height, width, grey, digest.hexdigest()[:16], _thumbnail(pixels))
+    truth = Truth(pixels.shape[0], pixels.shape[1], grey, pixel_digest(pixels), _thumbnail(pixels))
     with atomic_path(array) as partial:
         np.save(partial, pixels)
     write_json(array.with_suffix(".json"), asdict(truth))
+
+
+def pixel_digest(pixels: np.ndarray) -> str:
+    digest = hashlib.sha256(f"{pixels.shape[0]}x{pixels.shape[1]}".encode())
+    digest.update(np.ascontiguousarray(pixels).data)
+    return digest.hexdigest()[:16]
 
 
 def is_cached(array: Path) -> bool:
