@@ -34,8 +34,9 @@ def read_shot(path: Path, raw: Any) -> Shot:
     for tag in FRACTIONS:
         if hasattr(found[tag], "__float__") and 0 < float(found[tag]) <= LARGEST_NUMBER:
             shot[tag] = float(found[tag])
-    if other.iso_speed > 0:
-        shot[Base.ISOSpeedRatings] = round(min(other.iso_speed, LARGEST_NUMBER))
+    iso = other.iso_speed or found.get(Base.ISOSpeedRatings)
+    if isinstance(iso, int | float) and iso > 0:
+        shot[Base.ISOSpeedRatings] = round(min(iso, LARGEST_NUMBER))
     return {tag: value for tag, value in shot.items() if value}
 
 

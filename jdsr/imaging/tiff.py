@@ -9,7 +9,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 from jdsr.errors import JdsrError
 from jdsr.imaging.picture import Picture, check_size, cmyk_to_rgb, from_samples, upright
 
-COLOUR_SAMPLES = {
+COLOUR_SAMPLES: dict[int, int] = {
     PHOTOMETRIC.MINISWHITE: 1,
     PHOTOMETRIC.MINISBLACK: 1,
     PHOTOMETRIC.PALETTE: 1,
@@ -24,8 +24,8 @@ def read_tiff(path: Path) -> Picture:
         page = file.pages.first
         check_size(path, page.imagelength, page.imagewidth)
         _check_kind(path, page)
-        stored = page.asarray(squeeze=False)[:, 0]  # planes, rows, columns, samples
-        stored = np.moveaxis(stored, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
+        planes = page.asarray(squeeze=False)[:, 0]  # planes, rows, columns, samples
+        stored: np.ndarray = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
         colours = _colours(page, stored[..., : COLOUR_SAMPLES[page.photometric]])
         for place, kind in enumerate(page.extrasamples, COLOUR_SAMPLES[page.photometric]):
             if kind != EXTRASAMPLE.UNSPECIFIED:

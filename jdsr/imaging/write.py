@@ -4,6 +4,7 @@ import struct
 import zlib
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -81,9 +82,9 @@ def _tiff_tag(tag: int, value: str | int | float) -> tuple[int, str, int, object
 def _write_png(path: Path, picture: Picture, shot: Shot) -> None:
     samples = np.ascontiguousarray(_flat_if_grey(picture.samples()))
     # Into a buffer of our own, of which only the used part takes memory; the encoder would copy its own.
-    buffer = np.empty(samples.nbytes * 9 // 8 + 2 * len(samples) + 4096, np.uint8)
+    buffer: Any = np.empty(samples.nbytes * 9 // 8 + 2 * len(samples) + 4096, np.uint8).data
     encoded = imagecodecs.png_encode(
-        samples, level=1, strategy=imagecodecs.PNG.STRATEGY.RLE, filter=imagecodecs.PNG.FILTER.UP, out=buffer.data
+        samples, level=1, strategy=imagecodecs.PNG.STRATEGY.RLE, filter=imagecodecs.PNG.FILTER.UP, out=buffer
     )
     with path.open("wb") as file:
         file.write(encoded[:PNG_HEADER_BYTES])

@@ -1,5 +1,6 @@
 """Which file each input becomes, and the promise that nothing is overwritten unasked."""
 
+import itertools
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -39,13 +40,7 @@ def plan_jobs(
     else:
         outputs = _name_outputs(_gather(inputs, target, wanted), target, kind or default_kind)
     protected = {_identity(source) for source in outputs}
-    jobs: list[Job] = []
-    taken: dict[str, Path] = {}
-    for source, output in outputs.items():
-        first = taken.setdefault(_folded(output), source)
-        clash = f"{source}: {first} also becomes {output}; rename one, or give the folder that holds both"
-        jobs.append(Job(source, output, clash if first != source else _refusal(output, protected, overwrite)))
-    return jobs
+    return [Job(source, output, _refusal(output, protected, overwrite)) for source, output in outputs.items()]
 
 
 def _gather(inputs: list[Path], target: Path, wanted: Callable[[Path], bool]) -> dict[Path, Path]:
@@ -66,12 +61,15 @@ def _gather(inputs: list[Path], target: Path, wanted: Callable[[Path], bool]) ->
 
 
 def _name_outputs(names: dict[Path, Path], target: Path, kind: str) -> dict[Path, Path]:
-    """`a.jpg` becomes `a.png`; beside an `a.tif`, they become `a.jpg.png` and `a.tif.png`."""
+    """`a.jpg` becomes `a.png`. Beside an `a.tif` it becomes `a.jpg.png`, and after another `a.jpg`, `a.jpg-2.png`."""
     stems = Counter(_folded(name.with_suffix("")) for name in names.values())
-    return {
-        source: target / f"{name if stems[_folded(name.with_suffix(''))] > 1 else name.with_suffix('')}.{kind}"
-        for source, name in names.items()
-    }
+    outputs, taken = {}, set()
+    for source, name in names.items():
+        stem = name if stems[_folded(name.with_suffix(""))] > 1 else name.with_suffix("")
+        candidates = (target / f"{stem}{f'-{count}' if count > 1 else ''}.{kind}" for count in itertools.count(1))
+        outputs[source] = next(path for path in candidates if _folded(path) not in taken)
+        taken.add(_folded(outputs[source]))
+    return outputs
 
 
 def _refusal(output: Path, protected: set[tuple[int, int] | None], overwrite: bool) -> str | None:

@@ -1,0 +1,153 @@
+import io
+
+import numpy as np
+import pytest
+import rawpy
+import tifffile
+from PIL import ExifTags, Image, ImageCms
+
+import jdsr
+from jdsr.errors import JdsrError
+from jdsr.imaging.cfa import BAYER_PHASES
+from jdsr.imaging.colour import linear_to_srgb, srgb_to_linear
+from jdsr.imaging.files import read_picture
+from tests.imaging import dng
+from tests.imaging.dng import BLOWN, CHART, GREYS, patch_colours, write_chart, write_dng
+
+
+def libraw(path):
+    with rawpy.imread(str(path)) as raw:
+        return raw.postprocess(
+            use_camera_wb=True, no_auto_bright=True, adjust_maximum_thr=0, gamma=(2.4, 12.92), output_bps=16
+        )
+
+
+def assert_like_libraw(developed, path, grid=(3, 4)):
+    reference = libraw(path)
+    assert developed.shape == (2 * reference.shape[0], 2 * reference.shape[1], 3)
+    assert np.abs(patch_colours(developed, *grid) - patch_colours(reference, *grid)).max() <= 3
+
+
+@pytest.mark.parametrize("cfa", BAYER_PHASES)
+@pytest.mark.parametrize(("orientation", "quarter_turns"), [(1, 0), (6, 1), (3, 2), (8, 3)])
+def test_the_shipped_model_gives_libraws_colours_and_the_true_ones(tmp_path, cfa, orientation, quarter_turns):
+    path = write_chart(
+        tmp_path / "chart.dng", cfa=cfa, orientation=orientation, margins=(3, 5), black=(511, 512, 514, 513)
+    )
+    developed = jdsr.develop(path)
+    assert_like_libraw(developed, path, (4, 3) if quarter_turns % 2 else (3, 4))
+    colours = patch_colours(np.rot90(developed, quarter_turns))
+    assert np.abs(colours - CHART).max() <= 3
+    assert np.ptp(colours[GREYS], axis=1).max() <= 2
+    assert colours[BLOWN].min() >= 253
+
+
+@pytest.mark.parametrize("margins", [(0, 0), (2, 4), (3, 4), (2, 5), (3, 5)])
+@pytest.mark.parametrize("cfa", BAYER_PHASES)
+def test_margins_and_unequal_black_levels_are_read_as_libraw_reads_them(tmp_path, classical, cfa, margins):
+    path = write_chart(tmp_path / "chart.dng", cfa=cfa, margins=margins, black=(500, 515, 530, 545))
+    developed = jdsr.develop(path, model=classical["bayer"])
+    assert_like_libraw(developed, path)
+    # LibRaw 0.22 rounds a DNG's odd margin up, and moves the colour pattern with it but not the black levels.
+    if margins[0] % 2 == margins[1] % 2 == 0:
+        assert np.abs(patch_colours(developed) - CHART).max() <= 1
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_libraws(tmp_path, classical, orientation):
+    path = write_chart(tmp_path / "chart.dng", cfa="BGGR", orientation=orientation)
+    assert_like_libraw(jdsr.develop(path, model=classical["bayer"]), path, (4, 3) if orientation > 4 else (3, 4))
+
+
+@pytest.mark.parametrize("neutral", [dng.NEUTRAL * 2.2, (1.3, 1, 0.4), None])
+def test_white_balance_is_libraws_when_green_is_not_1_not_the_least_or_missing(tmp_path, classical, neutral):
+    path = write_chart(tmp_path / "chart.dng", neutral=neutral)
+    developed = jdsr.develop(path, model=classical["bayer"])
+    assert_like_libraw(developed, path)
+    assert patch_colours(developed)[BLOWN].min() >= 254
+
+
+def test_a_sensor_that_clips_below_its_white_level_has_neutral_highlights_and_is_not_brightened(tmp_path, classical):
+    path = write_chart(tmp_path / "chart.dng", clips_at=13_000)
+    assert np.ptp(patch_colours(libraw(path))[BLOWN]) > 20  # pink
+    colours = patch_colours(jdsr.develop(path, model=classical["bayer"]))
+    assert np.ptp(colours[BLOWN]) <= 1
+    assert np.abs(colours - CHART)[1:].max() <= 1
+    assert patch_colours(jdsr.develop(path, model=classical["bayer"], white=13_000))[BLOWN].min() >= 254
+
+
+@pytest.mark.parametrize("stops", [-1, 0.5])
+def test_exposure_multiplies_light(tmp_path, classical, stops):
+    developed = jdsr.develop(write_chart(tmp_path / "chart.dng"), model=classical["bayer"], exposure=stops)
+    expected = 255 * linear_to_srgb(np.minimum(srgb_to_linear(CHART / 255) * 2**stops, 1))
+    assert np.abs(patch_colours(developed) - expected).max() <= 1
+
+
+def test_oblong_sites_are_stretched_as_libraw_does(tmp_path, classical):
+    path = write_chart(tmp_path / "chart.dng", (144, 192), orientation=6, tags=[(50718, "2I", 2, (2, 1, 1, 1))])
+    developed = jdsr.develop(path, model=classical["bayer"])
+    assert developed.shape == (768, 288, 3)
+    assert_like_libraw(developed, path, (4, 3))
+
+
+@pytest.mark.parametrize("suffix", ["tif", "png", "jpg"])
+def test_the_file_has_a_profile_and_the_shot(tmp_path, classical, jdsr_command, suffix):
+    path = write_chart(tmp_path / "chart.dng", orientation=6)
+    options = [] if suffix == "tif" else ["--format", suffix]
+    assert jdsr_command("develop", tmp_path, "-o", tmp_path / "out", "--model", classical["bayer"], *options)[0] == 0
+    written = tmp_path / "out" / f"chart.{suffix}"
+    pixels = read_picture(written).pixels
+    assert pixels.dtype == (np.uint8 if suffix == "jpg" else np.uint16)
+    assert_like_libraw(pixels, path, (4, 3))
+    with Image.open(written) as image:
+        assert "sRGB" in ImageCms.getProfileDescription(io.BytesIO(image.info["icc_profile"]))
+        exif = image.getexif()
+        tags = {ExifTags.TAGS[tag]: value for tag, value in (dict(exif) | exif.get_ifd(ExifTags.IFD.Exif)).items()}
+    assert (tags["Make"], tags["Model"], tags["ISOSpeedRatings"]) == ("Maker", "Model One", 400)
+    assert (float(tags["ExposureTime"]), float(tags["FNumber"])) == (1 / 250, 2.8)
+    assert "Orientation" not in tags
+
+
+def test_a_ramp_keeps_its_levels(tmp_path, classical):
+    light = np.broadcast_to(np.linspace(0, 1, 1000)[:, None], (32, 1000, 3))
+    path = write_dng(tmp_path / "ramp.dng", dng.expose(dng.camera_light(light)))
+    jdsr.develop(path, tmp_path / "ramp.tif", model=classical["bayer"])
+    assert len(np.unique(tifffile.imread(tmp_path / "ramp.tif")[32, :, 1])) > 1500
+
+
+@pytest.mark.parametrize("margins", [(0, 0), (6, 6), (1, 2)])
+def test_xtrans_needs_a_model_for_it(tmp_path, classical, margins):
+    cfa = "GGBGGR/BRGRBG/GGBGGR/GGRGGB/RBGBRG/GGRGGB"  # a row further on than the model's
+    path = write_chart(tmp_path / "fuji.dng", (540, 600), cfa=cfa, black=(512,), margins=margins)
+    with pytest.raises(JdsrError, match=r"fuji.dng: its pattern is X-Trans, .* is for Bayer; run `jdsr upscale`"):
+        jdsr.develop(path, model=classical["bayer"])
+    developed = jdsr.develop(path, model=classical["xtrans"])
+    assert_like_libraw(developed, path)
+    assert np.abs(patch_colours(developed) - CHART).max() <= 1
+
+
+@pytest.mark.parametrize(("cause", "channels"), [("linear", slice(None)), ("monochrome", 1)])
+def test_a_raw_without_a_mosaic_is_sent_to_upscale_which_takes_it(tmp_path, classical, cause, channels):
+    codes = (np.minimum(dng.camera_light(dng.chart_light(48, 64)), 1) * dng.WHITE).astype(np.uint16)
+    path = write_dng(tmp_path / "shot.dng", codes[..., channels], cfa=None)
+    with pytest.raises(JdsrError, match=f"shot.dng: a {cause} raw.*run `jdsr upscale`"):
+        jdsr.develop(path, model=classical["bayer"])
+    assert jdsr.upscale(path, model=classical["rgb"]).shape[:2] == (192, 256)
+
+
+@pytest.mark.parametrize("keep", [0, 100, 0.5])
+def test_a_cut_raw_is_named(tmp_path, classical, keep):
+    path = write_chart(tmp_path / "cut.dng")
+    content = path.read_bytes()
+    path.write_bytes(content[: keep if isinstance(keep, int) else int(keep * len(content))])
+    with pytest.raises(JdsrError, match=r"cut\.dng: "):
+        jdsr.develop(path, model=classical["bayer"])
+
+
+@pytest.mark.parametrize("name", ["colorchart.dng", "RAW_KODAK_DC50_é.KDC"])
+def test_real_raws_have_libraws_colours(real_data, classical, name):
+    path = real_data / "raw" / name
+    difference = patch_colours(jdsr.develop(path, model=classical["bayer"]), 12, 16) - patch_colours(
+        libraw(path), 12, 16
+    )
+    assert np.median(np.abs(difference)) < 1  # not the largest: in fine detail, ways of demosaicing differ
