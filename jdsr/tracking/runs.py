@@ -24,7 +24,7 @@ def find_runs(store: Store, experiment: str, key: str) -> list[Any]:
 
 
 def create_run(store: Store, experiment: str, key: str, live: bool) -> Any:
-    tags = {FORMAT_TAG: FORMAT, TRAINING_TAG: hash_value([experiment, key]), "jdsr.key": key}
+    tags = {FORMAT_TAG: str(FORMAT), TRAINING_TAG: hash_value([experiment, key]), "jdsr.key": key}
     # Only a run that starts with its training knows the commit that trained it.
     if live and (git := git_state()):
         tags |= {"mlflow.source.git.commit": git.commit, "jdsr.git_dirty": str(git.dirty).lower()}
