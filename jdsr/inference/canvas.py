@@ -15,11 +15,11 @@ Progress = Callable[[float], object]  # told each piece's share of the whole
 
 def new_canvas(name: object, shape: tuple[int, int, int], dtype: np.dtype) -> np.ndarray:
     needed = 2 * np.prod(shape, dtype=float) * dtype.itemsize  # encoding it may take as much again
-    free = psutil.virtual_memory().available
-    if needed > free:
+    memory = psutil.virtual_memory().total
+    if needed > memory:
         raise JdsrError(
             f"{name}: the {shape[1]}x{shape[0]} result needs up to {needed / 1e9:.1f} GB of memory, "
-            f"and {free / 1e9:.1f} GB is free; crop the picture, or use a larger machine"
+            f"and this machine has {memory / 1e9:.1f}; crop the picture, or use a larger machine"
         )
     return np.empty(shape, dtype)
 

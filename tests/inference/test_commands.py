@@ -126,7 +126,7 @@ def test_develop_passes_over_the_jpeg_beside_a_raw(tmp_path, classical, jdsr_com
 
 
 def test_a_result_too_large_for_memory_is_refused_before_the_work(classical, monkeypatch):
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**5))
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=10**5))
     with pytest.raises(JdsrError, match="400x400 result needs"):
         jdsr.upscale(np.zeros((100, 100, 3), np.uint8), model=classical["rgb"])
 
