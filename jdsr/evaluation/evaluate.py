@@ -8,7 +8,6 @@ import torch
 from tqdm import tqdm
 
 from jdsr.datasets.store import Dataset, StoredPicture, fingerprint
-from jdsr.errors import JdsrError
 from jdsr.evaluation.benchmarks import recognise, signature
 from jdsr.evaluation.contender import Contender
 from jdsr.evaluation.examples import Candidate, ExampleChooser, hardest_crop
@@ -36,7 +35,7 @@ def evaluate(
         weights_sha256=weights_sha256,
         task=dataset.task,
         settings=settings,
-        device=f"cpu, {torch.get_num_threads()} threads" if device.type == "cpu" else device.type,
+        device=f"{torch.get_num_threads()}-thread CPU" if device.type == "cpu" else device.type,
         costs={name: contender.cost(is_model=name == MODEL) for name, contender in contenders.items()},
         sets={
             name: _score_set(name, pictures, contenders, dataset, settings, folder)
@@ -49,13 +48,8 @@ def evaluate(
 
 def _held_out_sets(dataset: Dataset) -> dict[str, list[StoredPicture]]:
     sets = defaultdict(list)
-    for picture in dataset.split("valid"):
-        sets[VALID].append(picture)
-    for picture in dataset.split("test"):
-        # metrics.json has keys of its own by these names.
-        sets[f"{picture.source}_test" if picture.source in (VALID, "demonstration") else picture.source].append(picture)
-    if not sets:
-        raise JdsrError(f"{dataset.folder}: no validation or test pictures to score; add some to its sources")
+    for picture in dataset.split("valid") + dataset.split("test"):
+        sets[VALID if picture.split == "valid" else picture.source].append(picture)
     return sets
 
 

@@ -102,7 +102,9 @@ def _picture_table(scores: Scores) -> str:
         for index, picture in enumerate(scored.pictures):
             values = {name: column[index] for name, column in model.metrics.items()}
             values |= {"classical_psnr": classical.psnr[index], "gain": model.psnr[index] - classical.psnr[index]}
-            rows.append({"set": set_name, "picture": picture, **_rounded(values)})
+            rows.append(
+                {"set": set_name, "picture": picture, **_rounded(values), "demonstration": scores.demonstration}
+            )
     text = io.StringIO()
     writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     writer.writeheader()

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 WIDTH, HEIGHT = 400, 250
-LEFT, RIGHT, TOP, BOTTOM = 52, 384, 12, 208
+LEFT, RIGHT, TOP, BOTTOM = 60, 384, 12, 208
 PREFIXES = ("", "k", "M", "G", "T")
 
 
@@ -25,15 +26,16 @@ class Series:
 
 
 class Axis:
-    """Spans the values with round ticks, from `start` to `end` on the page."""
+    """Spans the values with round ticks, from `start` to `end` on the page. `log` is for a tenfold range or more."""
 
     def __init__(self, title: str, values: list[float], start: int, end: int, log: bool = False) -> None:
-        self.title, self.start, self.end, self.log = title, start, end, log
+        self.title, self.start, self.end = title, start, end
+        self.log = log = log and 0 < 10 * min(values) <= max(values)
         low, high = self._scaled(min(values)), self._scaled(max(values))
         if high - low < 1e-9:
             low, high = low - 0.5, high + 0.5
-        unit = 10.0 ** math.floor(math.log10((high - low) / 5))
-        step = 1 if log else next(unit * factor for factor in (1, 2, 5, 10, 20) if unit * factor * 5 >= high - low)
+        unit = 1 if log else 10.0 ** math.floor(math.log10((high - low) / 5))
+        step = next(unit * factor for factor in (1, 2, 5, 10, 20) if unit * factor * 5 >= high - low)
         marks = [index * step for index in range(math.floor(low / step), math.ceil(high / step) + 1)]
         self.low, self.high = marks[0], marks[-1]
         values = [10**mark if log else mark for mark in marks]
@@ -45,17 +47,17 @@ class Axis:
         )
 
     def _scaled(self, value: float) -> float:
-        return math.log10(max(value, 1)) if self.log else value
+        return math.log10(value) if self.log else value
 
 
 class Chart:
     width, height = WIDTH, HEIGHT
 
-    def __init__(self, series: list[Series], x_title: str, y_title: str, log_x: bool = False) -> None:
+    def __init__(self, series: list[Series], x_title: str, y_title: str, log: Literal["x", "y"] | None) -> None:
         self.series = [each for each in series if each.points]
         points = [point for each in series for point in each.points] or [(0, 0)]
-        self.x = Axis(x_title, [x for x, _ in points], LEFT, RIGHT, log_x)
-        self.y = Axis(y_title, [y for _, y in points], BOTTOM, TOP)
+        self.x = Axis(x_title, [x for x, _ in points], LEFT, RIGHT, log == "x")
+        self.y = Axis(y_title, [y for _, y in points], BOTTOM, TOP, log == "y")
 
     def placed(self, series: Series) -> list[tuple[float, float]]:
         return [(self.x.place(x), self.y.place(y)) for x, y in series.points]

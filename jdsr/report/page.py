@@ -1,5 +1,6 @@
 """The report: one HTML page that needs no other file and no network."""
 
+from datetime import timedelta
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -19,9 +20,8 @@ def render_report(profile: str, results: list[Result]) -> str:
     styles = {result.name: f"colour-{index % COLOURS}" for index, result in enumerate(results)}
 
     def curves(shown: list[Result], column: str, title: str) -> Chart:
-        return Chart(
-            [Series(result.name, styles[result.name], result.curve(column)) for result in shown], "Step", title
-        )
+        series = [Series(result.name, styles[result.name], result.curve(column)) for result in shown]
+        return Chart(series, "Step", title, log="y" if column == "loss" else None)
 
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
@@ -30,7 +30,7 @@ def render_report(profile: str, results: list[Result]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["short"] = short_number
+    environment.filters.update(short=short_number, duration=lambda seconds: timedelta(seconds=round(seconds)))
     environment.globals.update(
         MODEL=MODEL,
         VALID=VALID,
@@ -58,4 +58,4 @@ def _cost_chart(table: Table) -> Chart:
         Series(row.name, row.style, [(row.cost.flops_per_pixel, row.means["psnr"])], badge=str(number))
         for number, row in enumerate(table.rows, 1)
     ]
-    return Chart(series, "FLOPs for an input pixel", "PSNR (dB)", log_x=True)
+    return Chart(series, "FLOPs for an input pixel", "PSNR (dB) against cost", log="x")

@@ -1,7 +1,6 @@
 """A project folder as the data and training stages leave it, made without running them."""
 
 import dataclasses
-import hashlib
 import json
 
 import numpy as np
@@ -10,6 +9,7 @@ from skimage import data
 from jdsr.atomic import write_json
 from jdsr.datasets import store
 from jdsr.datasets.summary import summarise
+from jdsr.datasets.truth import pixel_digest
 from jdsr.layout import dataset_folder, train_folder
 from jdsr.models.weights import save_weights
 from jdsr.settings import Params
@@ -34,7 +34,7 @@ def write_dataset(name, task, sets, notes=()):
         (folder / part).mkdir(parents=True)
     for source, pictures in sets.items():
         for picture, pixels in pictures.items():
-            file, digest = f"{len(stored)}.npy", hashlib.sha256(pixels.tobytes()).hexdigest()[:16]
+            file, digest = f"{len(stored)}.npy", pixel_digest(pixels)
             split, grey = "valid" if source == "valid" else "test", bool((pixels == pixels[..., :1]).all())
             stored.append(store.StoredPicture(picture, source, split, file, *pixels.shape[:2], grey, digest))
             np.save(folder / "truth" / file, pixels)

@@ -14,6 +14,7 @@ from PIL import Image
 
 from jdsr.errors import JdsrError
 from jdsr.evaluation.settings import EvaluateSettings
+from jdsr.layout import REPORT
 from jdsr.report.charts import Axis, short_number
 from jdsr.report.crops import ERROR_RAMP, crop_addresses, error_map
 from jdsr.report.page import render_report
@@ -38,7 +39,7 @@ def as_real_set14(result):
 
 
 def test_the_page_is_small_and_refers_to_nothing_outside(project):
-    page = (project / "results/report.html").read_text(encoding="utf-8")
+    page = (project / REPORT).read_text(encoding="utf-8")
     assert len(page) < 500_000
     assert page.count('class="slider"') <= 3 * 3
     assert all(address.startswith(("data:", "#")) for address in re.findall(r'(?:src|href)="([^"]*)', page))
@@ -108,7 +109,7 @@ def test_error_maps_have_one_scale_for_either_sign():
 
 def test_dvc_gets_short_tables_without_blanks(project):
     for kind in ("loss", "validation_psnr", "gain"):
-        rows = list(csv.DictReader((project / f"results/plots/{kind}/first.csv").read_text().splitlines()))
+        rows = list(csv.DictReader((project / REPORT.with_name("plots") / kind / "first.csv").read_text().splitlines()))
         assert 100 < len(rows) <= CURVE_POINTS
         assert np.isfinite([float(row[kind]) for row in rows]).all()
 

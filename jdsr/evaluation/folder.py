@@ -1,0 +1,101 @@
+"""Scoring against a plain folder of ground truth: a model's results, or the files that another tool wrote."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from jdsr.datasets.truth import pixel_digest
+from jdsr.errors import JdsrError
+from jdsr.evaluation.benchmarks import recognise, signature
+from jdsr.evaluation.protocol import Protocol
+from jdsr.hashing import hash_value
+from jdsr.imaging.colour import to_float, to_uint8
+from jdsr.imaging.files import find_pictures, read_picture
+from jdsr.task import Task
+
+# From a picture's name and ground truth to a result, which may lack a few of the last rows and columns.
+Answer = Callable[[Path, np.ndarray], np.ndarray]
+
+
+def find_truth(folder: Path) -> list[Path]:
+    names = [path.relative_to(folder) for path in find_pictures(folder)]
+    if not names:
+        raise JdsrError(f"{folder}: no pictures here; give the folder that holds the ground truth")
+    return names
+
+
+def score_folder(folder: Path, answer: Answer, protocol: Protocol) -> dict[str, Any]:
+    """The means and each picture's scores. If any picture cannot be scored, all such are named and no mean is given."""
+    pictures, digests, signatures, problems = {}, [], [], []
+    for name in tqdm(find_truth(folder), unit="picture", disable=None, leave=False):
+        try:
+            truth, grey = _read(folder / name)
+            protocol.check_size(str(folder / name), truth)
+            output = answer(name, truth)
+            protocol.check_size(str(folder / name), output)
+        except JdsrError as error:
+            problems.append(str(error))
+            continue
+        pictures[name.as_posix()] = protocol.measure(truth[: output.shape[0], : output.shape[1]], output, grey)
+        digests.append(pixel_digest(truth))
+        signatures.append(signature(truth, grey))
+    if problems:
+        raise JdsrError("\n  ".join([f"{len(problems)} of the pictures cannot be scored:", *problems]))
+    rows = list(pictures.values())
+    return {
+        **{metric: fmean(row[metric] for row in rows) for metric in rows[0]},
+        **protocol.model_dump(),
+        "fingerprint": hash_value(sorted(digests)),
+        "benchmark": recognise(signatures),
+        "pictures": pictures,
+    }
+
+
+def model_answers(restore: Callable[[np.ndarray], np.ndarray], task: Task) -> Answer:
+    """Degrade each picture as the pipeline does, noise and all, and restore it."""
+
+    def answer(name: Path, truth: np.ndarray) -> np.ndarray:
+        if min(truth.shape[:2]) < task.scale * task.period:
+            raise JdsrError(f"{name}: too small for {task.describe()}; remove the picture")
+        random = np.random.default_rng(int(pixel_digest(truth), 16))
+        return restore(task.observe(task.make_small(truth, task.scale), random))
+
+    return answer
+
+
+def stored_answers(folder: Path, truth_names: list[Path], multiple: int, suffix: str) -> Answer:
+    """Read each result from the file of the same name, in any format."""
+    by_stem = defaultdict(list)
+    for path in find_pictures(folder):
+        by_stem[path.relative_to(folder).with_suffix("")].append(path)
+    stems = Counter(name.with_suffix("") for name in truth_names)
+
+    def answer(name: Path, truth: np.ndarray) -> np.ndarray:
+        # Where a.jpg and a.png are both ground truth, their results are a.jpg.png and a.png.png, as jdsr names them.
+        stem = Path(f"{name if stems[name.with_suffix('')] > 1 else name.with_suffix('')}{suffix}")
+        files = by_stem[stem]
+        if not files:
+            raise JdsrError(f"{name}: missing; add {folder / stem}.png, or see --suffix")
+        if len(files) > 1:
+            raise JdsrError(f"{name}: has {len(files)} results ({', '.join(file.name for file in files)}); keep one")
+        output, _ = _read(files[0])
+        height, width = truth.shape[:2]
+        if output.shape[:2] not in ((height, width), (height - height % multiple, width - width % multiple)):
+            raise JdsrError(
+                f"{files[0]}: {output.shape[1]}x{output.shape[0]}, but its ground truth is {width}x{height}; "
+                f"give that size, or that size cropped to a multiple of {multiple} (see --multiple)"
+            )
+        return output
+
+    return answer
+
+
+def _read(path: Path) -> tuple[np.ndarray, bool]:
+    picture = read_picture(path)
+    rgb = picture.rgb()
+    return rgb if rgb.dtype == np.uint8 else to_uint8(to_float(rgb)), picture.grey

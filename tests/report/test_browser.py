@@ -1,0 +1,72 @@
+"""The page as a user meets it: opened from a file, in headless Chromium."""
+
+import io
+import os
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+
+from jdsr.layout import REPORT
+from tests.report.conftest import MARKUP
+
+QUIET = (
+    "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+)
+
+
+@pytest.fixture(scope="module")
+def browser(project, tmp_path_factory):
+    chromium, driver = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
+    if not (chromium and driver):
+        pytest.skip("put chromium and chromedriver on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    for flag in [*QUIET.split(), "window-size=1280,900", "host-resolver-rules=MAP * ~NOTFOUND"]:
+        options.add_argument(f"--{flag}")
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    # Alone in another folder, so that it can lean on no other file.
+    page = tmp_path_factory.mktemp("alone") / "report.html"
+    shutil.copy(project / REPORT, page)
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
+        browser.get(page.as_uri())
+        yield browser
+
+
+def test_it_loads_with_no_error_and_no_request(browser):
+    assert browser.get_log("browser") == []
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+    widths = browser.execute_script("return [...document.images].map(image => image.naturalWidth)")
+    assert len(widths) >= 15 and all(widths)
+    assert all(line.size["width"] > 100 for line in browser.find_elements(By.CSS_SELECTOR, ".curves polyline"))
+
+
+def test_names_stay_text(browser):
+    assert browser.title == f"{MARKUP} (demonstration): jdsr report"
+    assert not browser.find_elements(By.CSS_SELECTOR, "[onerror]")
+    for place in ("h1", "#scores summary", ".example figcaption", "#data p"):
+        assert MARKUP in browser.find_element(By.CSS_SELECTOR, place).text
+
+
+def test_dragging_the_slider_uncovers_the_other_picture(browser):
+    slider = browser.find_element(By.CLASS_NAME, "slider")
+    browser.execute_script("arguments[0].scrollIntoView()", slider)
+    side, shots = slider.size["width"], []
+    for offset in (-0.45, 0.45):
+        webdriver.ActionChains(browser, duration=0).drag_and_drop_by_offset(slider, int(offset * side), 0).perform()
+        shot = np.asarray(Image.open(io.BytesIO(slider.screenshot_as_png)))
+        shots.append(shot[side // 4 : -side // 4, side // 5 : -side // 5])
+    changed = (shots[0] != shots[1]).any(axis=2)
+    assert all(half.mean() > 0.5 for half in np.array_split(changed, 2, axis=1))
+
+
+def test_it_fits_a_narrow_window(browser):
+    browser.set_window_size(500, 900)
+    overflow = browser.execute_script("return document.documentElement.scrollWidth - window.innerWidth")
+    browser.set_window_size(1280, 900)
+    assert overflow <= 0
