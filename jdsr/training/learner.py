@@ -38,7 +38,7 @@ class Learner:
             self.optimiser = torch.optim.Adam(network.parameters(), 0.0, recipe.betas, recipe.eps, fused=True)
         self.tally = {name: torch.zeros((), device=device) for name in ("loss", "taken", "skipped", "run", "worst_run")}
 
-        self.parallel = DistributedDataParallel(network) if worker.world > 1 else None
+        self.parallel = DistributedDataParallel(network, broadcast_buffers=False) if worker.world > 1 else None
         if self.parallel and device.type == "cpu":
             self.parallel.register_comm_hook(None, _average_in_rank_order)
         self.forward: Callable[..., Tensor] = self.parallel or network
