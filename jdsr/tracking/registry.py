@@ -91,10 +91,11 @@ def download_weights(uri: str) -> Path:
 def fetch_weights(store: Store, version: Version) -> Path:
     folder = tempfile.mkdtemp(prefix="jdsr-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    path = Path(store.client.download_artifacts(version.run_id, f"model/{PACKAGED_WEIGHTS}", folder))
-    if hash_file(path) != version.lineage.weights:
-        raise JdsrError(f"{version}: the stored weights are damaged; restore the store from a backup")
-    return path
+    download = store.client.download_artifacts
+    path = unless("RESOURCE_DOES_NOT_EXIST", download, version.run_id, f"model/{PACKAGED_WEIGHTS}", folder)
+    if path is None or hash_file(Path(path)) != version.lineage.weights:
+        raise JdsrError(f"{version}: its weights are damaged or out of reach; check the store's artifacts")
+    return Path(path)
 
 
 def _all_pages(search: Callable[..., Any], *arguments: str) -> Iterator[Any]:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
-from sqlalchemy import URL
+from sqlalchemy import URL, make_url
 
 from jdsr.atomic import atomic_path
+from jdsr.errors import JdsrError
+from jdsr.layout import in_workspace
 from jdsr.tracking.library import import_mlflow
 
 # The tag of an MLflow experiment whose artifacts follow the database. Its value is the layout's version.
@@ -51,3 +53,17 @@ class SqliteStore:
                         f"WHERE experiment_id = :experiment AND substr({column}, 1, length(:old)) = :old",
                         {"experiment": experiment, "old": old, "new": self.artifacts},
                     )
+
+
+def open_sqlite(address: str, create: bool) -> SqliteStore:
+    store = SqliteStore(in_workspace(make_url(address).database or ""))
+    if store.database.is_dir():
+        raise JdsrError(f"{address}: names a folder; name the database file, as in sqlite:///mlflow/mlflow.db")
+    if not store.database.exists():
+        if not create:
+            raise JdsrError(
+                f"{store.database}: not found, so nothing is registered here; "
+                "run `dvc repro`, or name a server in MLFLOW_TRACKING_URI"
+            )
+        store.create()
+    return store

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import Field, field_validator
 
 from jdsr.errors import JdsrError
-from jdsr.layout import in_workspace
 from jdsr.settings import Params, Settings
 from jdsr.tracking.credentials import move_login_to_environment, public_address, without_secrets
 from jdsr.tracking.library import import_mlflow
@@ -28,7 +27,7 @@ EXAMPLES = "a server such as http://HOST:5000, or a database such as sqlite:///P
 
 class TrackingRuntime(Settings):
     uri: str | None = None  # None takes MLFLOW_TRACKING_URI, or else the default store
-    experiment: str = Field("jdsr", min_length=1, max_length=200)  # the MLflow experiment that holds the runs
+    experiment: str = Field(default="jdsr", min_length=1, max_length=200)  # the MLflow experiment that holds the runs
 
     @field_validator("uri")
     @classmethod
@@ -79,24 +78,22 @@ class Store:
 def open_store(runtime: TrackingRuntime, create: bool = True) -> Iterator[Store]:
     """Within the block, a failure of the store becomes a short error that holds no credentials."""
     from requests import RequestException
-    from sqlalchemy import make_url
     from sqlalchemy.exc import SQLAlchemyError
 
-    from jdsr.tracking.sqlite import SqliteStore
+    from jdsr.tracking.sqlite import open_sqlite
 
-    mlflow, address, sqlite = import_mlflow(), runtime.address, None
+    address, sqlite = runtime.address, None
+    if "://" not in address:  # not quoted, since a login in it could not be found
+        raise JdsrError(f"MLFLOW_TRACKING_URI: must name {EXAMPLES}")
+    mlflow = import_mlflow()
     try:
         if address.startswith("sqlite:"):
-            sqlite = SqliteStore(in_workspace(make_url(address).database or ""))
-            if not sqlite.database.exists():
-                if not create:
-                    raise JdsrError(
-                        f"{sqlite.database}: not found, so nothing is registered here; "
-                        "run `dvc repro`, or name a server in MLFLOW_TRACKING_URI"
-                    )
-                sqlite.create()
+            sqlite = open_sqlite(address, create)
         uri = sqlite.uri if sqlite else move_login_to_environment(address)
-        client = mlflow.MlflowClient(tracking_uri=uri, registry_uri=uri)
+        try:
+            client = mlflow.MlflowClient(tracking_uri=uri, registry_uri=uri)
+        except ModuleNotFoundError as error:
+            raise JdsrError(f"MLflow at {public_address(address)}: needs {error.name}; install that driver") from None
         if sqlite:
             sqlite.follow_move()
         yield Store(client, runtime.experiment, sqlite)

@@ -7,7 +7,7 @@ import pytest
 
 from jdsr.tracking.library import DEFAULTS
 from jdsr.tracking.sqlite import SqliteStore
-from tests.tracking.project import free_port, make_project, serving
+from tests.tracking.project import make_project
 
 
 def own_environment():
@@ -37,17 +37,3 @@ def project(template, tmp_path, monkeypatch):
     folder = shutil.copytree(template, tmp_path / "my projèt? 100%41 #1")
     monkeypatch.chdir(folder)
     return folder
-
-
-@pytest.fixture(scope="session")
-def server(template, tmp_path_factory):
-    """The address of a real `mlflow server` that keeps the artifacts itself."""
-    folder, port = tmp_path_factory.mktemp("server"), free_port()
-    shutil.copy(template / "mlflow/mlflow.db", folder)
-    arguments = ["-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    arguments += ["--backend-store-uri", "sqlite:///mlflow.db", "--artifacts-destination", "artifacts"]
-    with own_environment():
-        running = serving(arguments, port, folder / "log", cwd=folder)
-        address, _ = running.__enter__()
-    yield address
-    running.__exit__(None, None, None)

@@ -141,13 +141,13 @@ def free_port():
 
 
 @contextmanager
-def serving(arguments, port, log, **options):
-    """Run Python with these arguments until the block ends. Yields the address and the process."""
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])  # MLflow starts `uvicorn` by name
-    environment = os.environ | {"PATH": path, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+def serving(command, port, log, **variables):
+    """Run a command of this Python environment until the block ends. Yields the address and the process."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path, **variables}
     address = f"http://127.0.0.1:{port}"
     with log.open("w") as file:
-        process = psutil.Popen([sys.executable, *arguments], stdout=file, stderr=file, env=environment, **options)
+        process = psutil.Popen(list(map(str, command)), stdout=file, stderr=file, env=environment)
     try:
         deadline = time.monotonic() + 300
         while not _answers(address):

@@ -144,6 +144,7 @@ def test_damaged_weights_are_noticed():
 def test_each_report_is_logged_once():
     add_version(GOOD)
     stages.register.main(Params(), NAME)
+    REPORT.parent.mkdir(exist_ok=True)
     for page in ("first", "second"):
         REPORT.write_text(page)
         stages.publish.main(Params())

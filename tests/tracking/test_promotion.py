@@ -1,0 +1,173 @@
+import json
+import os
+import shutil
+
+import pytest
+from PIL import Image, ImageFilter
+from skimage import data
+
+from jdsr.evaluation.scores import read_scores
+from jdsr.layout import evaluate_folder
+from jdsr.tracking.decisions import read_decisions
+from tests.tracking.project import (
+    BEST,
+    BETTER,
+    BLURRY,
+    GOOD,
+    NAME,
+    add_version,
+    jdsr,
+    mlflow_client,
+    prepare_data,
+    registered,
+    set_param,
+)
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def champion():
+    return registered().aliases.get("champion")
+
+
+def add_champion(amount):
+    add_version(amount)
+    jdsr("promote", NAME)
+
+
+def refused(reason, *arguments):
+    before = champion()
+    with pytest.raises(SystemExit, match=reason):
+        jdsr("promote", NAME, *arguments)
+    assert champion() == before
+
+
+def change_validation_picture():
+    Image.fromarray(data.immunohistochemistry()[:128, :128]).save("valid/picture.png")
+    prepare_data()
+
+
+def test_a_version_must_beat_both_the_baseline_and_the_champion(capsys):
+    add_version(BLURRY)
+    refused("does not beat the classical baseline")
+    add_champion(BETTER)
+    add_version(GOOD)
+    refused("does not beat champion version 2 .* and beats the classical baseline")
+    jdsr("promote", NAME, 3, "--force")
+    jdsr("promote", NAME, 3)
+
+    decisions = [(each.action, each.version, each.previous) for each in read_decisions(registered())]
+    assert decisions == [("refused", 1, None), ("promoted", 2, None), ("refused", 3, 2), ("forced", 3, 2)]
+    capsys.readouterr()
+    jdsr("models", NAME)
+    listing = capsys.readouterr().out.splitlines()
+    assert "candidate, champion" in listing[3] and f"{registered().version(3).lineage.valid_psnr:.2f}" in listing[3]
+    assert "forced version 3" in listing[-1] and "does not beat champion version 2" in listing[-1]
+    jdsr("models", "--json")
+    assert json.loads(capsys.readouterr().out)["models"][NAME]["aliases"] == {"candidate": 3, "champion": 3}
+
+
+def test_a_tie_is_no_win():
+    add_version(0.0)
+    refused("does not beat the classical baseline")
+
+
+def test_test_scores_do_not_count():
+    # Sharpening only harms a smooth picture, which so ranks the versions the other way round.
+    Image.open("test/picture.png").filter(ImageFilter.GaussianBlur(2)).save("test/picture.png")
+    prepare_data()
+    add_champion(GOOD)
+    add_champion(BEST)
+    first, second = (float(version.tags["score.my_test.psnr"]) for version in registered().versions.values())
+    assert second < first and champion() == 2
+
+
+def test_each_rollback_goes_one_champion_further_back():
+    for amount in (GOOD, BETTER, BEST):
+        add_champion(amount)
+    for expected in (2, 1):
+        jdsr("promote", NAME, "--rollback")
+        assert champion() == expected
+    refused("no earlier champion", "--rollback")
+    mlflow_client().set_registered_model_alias(NAME, "champion", "2")
+    jdsr("promote", NAME, 3)
+    jdsr("promote", NAME, "--rollback")
+    assert champion() == 2
+
+
+def test_both_are_scored_again_when_the_validation_data_has_changed():
+    add_champion(BETTER)
+    change_validation_picture()
+    add_version(GOOD)
+    old, new = (version.lineage for version in registered().versions.values())
+    assert new.valid_psnr > old.valid_psnr  # only because the new picture is easier
+    refused(
+        rf"{new.valid_psnr:.3f} dB does not beat champion version 1 .*\({new.classical_psnr:.3f} dB\).* scored again"
+    )
+    add_champion(BEST)
+    assert champion() == 3
+
+
+def test_without_the_data_only_scores_of_the_same_pictures_are_compared(tmp_path):
+    add_version(GOOD)
+    add_version(BETTER)
+    change_validation_picture()
+    add_version(BEST)
+    os.environ["MLFLOW_TRACKING_URI"] = mlflow_client().tracking_uri
+    os.chdir(tmp_path)
+    jdsr("promote", NAME, 1)
+    jdsr("promote", NAME, 2)
+    refused("different validation data", 3)
+
+
+def test_a_champion_for_another_task_is_replaced_only_by_force():
+    add_champion(GOOD)
+    set_param("active.datasets.few.task", {"scale": 4})
+    prepare_data()
+    add_version(BETTER)
+    assert read_scores(evaluate_folder(NAME)).task.scale == 4
+    refused("version 1 does x2")
+    jdsr("promote", NAME, "--force")
+    assert champion() == 2
+
+
+def test_a_champion_whose_files_are_lost_is_replaced_only_by_force():
+    add_champion(GOOD)
+    shutil.rmtree("mlflow/artifacts")
+    change_validation_picture()
+    add_version(BETTER)
+    refused("version 1: its weights are damaged or out of reach")
+    jdsr("promote", NAME, "--force")
+    assert champion() == 2
+
+
+def test_promotion_runs_no_network_file_but_the_one_in_params():
+    add_champion(GOOD)
+    add_version(BETTER)
+    change_validation_picture()
+    set_param(f"active.experiments.{NAME}.network.file", shutil.copy("sharpener.py", "other.py"))
+    refused("needs sharpener.py")
+
+
+def test_a_demonstration_never_leads_a_real_model():
+    set_param("active.demonstration", True)
+    add_champion(GOOD)
+    set_param("active.demonstration", False)
+    add_champion(BETTER)
+    set_param("active.demonstration", True)
+    set_param(f"active.experiments.{NAME}.register", {"promote": True})
+    add_version(BEST)
+    assert champion() == 2
+    refused("demonstration")
+    refused("demonstration", "--force")
+    refused("demonstration", "--rollback")
+
+
+def test_automatic_promotion_survives_a_refusal_and_respects_a_rollback():
+    set_param(f"active.experiments.{NAME}.register", {"promote": True})
+    for amount, expected in ((GOOD, 1), (BLURRY, 1), (BETTER, 3)):
+        add_version(amount)
+        assert champion() == expected
+    jdsr("promote", NAME, "--rollback")
+    jdsr("register", NAME)
+    assert champion() == 1
