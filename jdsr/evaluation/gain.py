@@ -7,12 +7,11 @@ import numpy as np
 from jdsr.settings import Settings
 
 RESAMPLES = 10_000
-LEAST_PICTURES = 3
 
 
 class Gain(Settings):
     mean: float
-    interval: tuple[float, float] | None  # 95%; none for fewer than LEAST_PICTURES
+    interval: tuple[float, float] | None  # 95%; none for a single picture
 
     def describe(self) -> str:
         interval = " [{:+.2f}, {:+.2f}]".format(*self.interval) if self.interval else ""
@@ -23,7 +22,7 @@ def paired_gain(scores: Sequence[float], baseline: Sequence[float]) -> Gain:
     """A percentile bootstrap over pictures. Pairing cancels what both methods share: how hard each picture is."""
     differences = np.subtract(scores, baseline)
     count = len(differences)
-    if count < LEAST_PICTURES:
+    if count == 1:
         return Gain(mean=differences.mean(), interval=None)
     random = np.random.default_rng(0)
     batches = 20  # bounds the memory for large sets

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from jdsr.evaluation.gain import LEAST_PICTURES, RESAMPLES
+from jdsr.evaluation.gain import RESAMPLES
 from jdsr.evaluation.scores import MODEL, VALID
 from jdsr.report import published
 from jdsr.report.charts import Chart, Series, short_number
@@ -34,7 +34,6 @@ def render_report(profile: str, results: list[Result]) -> str:
     environment.globals.update(
         MODEL=MODEL,
         VALID=VALID,
-        LEAST_PICTURES=LEAST_PICTURES,
         RESAMPLES=RESAMPLES,
         ERROR_LIMIT=ERROR_LIMIT,
         ERROR_RAMP=ERROR_RAMP,

@@ -29,7 +29,7 @@ def test_the_interval_is_paired_and_agrees_with_scipy():
     expected = stats.bootstrap([scores - baseline], np.mean, method="percentile", random_state=1).confidence_interval
     assert gain.interval == pytest.approx(tuple(expected), abs=0.01)
     assert gain == paired_gain(scores, baseline)
-    assert paired_gain([31, 33], [30, 30]).model_dump() == {"mean": 2, "interval": None}
+    assert paired_gain([32], [30]).model_dump() == {"mean": 2, "interval": None}
 
 
 @pytest.mark.parametrize(
