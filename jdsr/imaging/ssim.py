@@ -1,47 +1,59 @@
 """Structural similarity (Wang, Bovik, Sheikh and Simoncelli, 2004), as their MATLAB code computes it."""
 
+import itertools
+
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 WINDOW, SIGMA = 11, 1.5
-BLOCK, STRIP = 16, 1024  # rows and columns of the map computed at once: few enough to stay in the processor's cache
+TILE = 96  # the side of the map's part computed at once: small enough to stay in the processor's cache
+BLOCK = 8  # rows filtered by one matrix product, which beats a filter loop
+REACH = WINDOW - 1
 
 
 def ssim(truth: np.ndarray, output: np.ndarray, peak: float) -> float:
     """The mean over channels and over every place where the whole window fits. Takes HWC arrays."""
-    rows, columns = (length - WINDOW + 1 for length in truth.shape[:2])
-    total = 0.0
-    for top in range(0, rows, BLOCK):
-        for left in range(0, columns, STRIP):
-            for channel in range(truth.shape[2]):
-                part = np.s_[top : top + BLOCK + WINDOW - 1, left : left + STRIP + WINDOW - 1, channel]
-                total += _sum_of_map(truth[part], output[part], peak)
-    return total / (rows * columns * truth.shape[2])
+    height, width, channels = truth.shape
+    rows, columns = height - REACH, width - REACH
+    tile, total = _Tile(peak), 0.0
+    for top, left, channel in itertools.product(range(0, rows, TILE), range(0, columns, TILE), range(channels)):
+        part = np.s_[top : top + TILE + REACH, left : left + TILE + REACH, channel]
+        total += tile.sum_of_map(truth[part], output[part])
+    return total / (rows * columns * channels)
 
 
-def _gaussian_band() -> np.ndarray:
-    """The matrix that filters BLOCK + WINDOW - 1 values to BLOCK. A matrix product beats a filter loop."""
-    taps = np.exp(-0.5 * ((np.arange(WINDOW) - WINDOW // 2) / SIGMA) ** 2)
-    return np.array([np.pad(taps / taps.sum(), (row, BLOCK - 1 - row)) for row in range(BLOCK)])
+class _Tile:
+    """Buffers that every tile reuses, since fresh memory would cost more than the arithmetic."""
 
+    def __init__(self, peak: float) -> None:
+        taps = np.exp(-0.5 * ((np.arange(WINDOW) - WINDOW // 2) / SIGMA) ** 2)
+        self.band = np.array([np.pad(taps / taps.sum(), (row, BLOCK - 1 - row)) for row in range(BLOCK)])
+        self.constants = 2 * (0.01 * peak) ** 2, 2 * (0.03 * peak) ** 2
+        self.maps = np.zeros((4, TILE + REACH, TILE + REACH))
+        down, self.local = np.empty((4, TILE, TILE + REACH)), np.empty((4, TILE, TILE))
+        # The second pass reads the first transposed, so that it too filters whole rows.
+        self.passes = [
+            (
+                sliding_window_view(source, BLOCK + REACH, 1)[:, ::BLOCK].swapaxes(2, 3),
+                target.reshape(4, TILE // BLOCK, BLOCK, -1),
+            )
+            for source, target in ((self.maps, down), (down.swapaxes(1, 2), self.local))
+        ]
 
-BAND = _gaussian_band()
-
-
-def _sum_of_map(truth: np.ndarray, output: np.ndarray, peak: float) -> float:
-    height, width = truth.shape
-    rows, columns = height - WINDOW + 1, width - WINDOW + 1
-    # In terms of the pictures' sum and difference, four filtered maps do the work of the usual five.
-    maps = np.zeros((4, height, columns + -columns % BLOCK + WINDOW - 1))
-    np.add(truth, output, out=maps[0, :, :width], dtype=np.float64)
-    np.subtract(truth, output, out=maps[1, :, :width], dtype=np.float64)
-    np.square(maps[:2], out=maps[2:])
-    # Transposed, so that the second pass too filters whole rows.
-    down = maps.transpose(0, 2, 1) @ BAND[:rows, :height].T
-    blocks = np.lib.stride_tricks.sliding_window_view(down, BAND.shape[1], axis=1)[:, ::BLOCK]
-    local = (BAND @ blocks.swapaxes(2, 3)).reshape(4, -1, rows)[:, :columns]
-    means, variances = local[:2], local[2:]
-    variances -= np.square(means, out=means)
-    means[0] += 2 * (0.01 * peak) ** 2
-    variances[0] += 2 * (0.03 * peak) ** 2
-    agreement = (means[0] - means[1]) * (variances[0] - variances[1])
-    return float((agreement / ((means[0] + means[1]) * (variances[0] + variances[1]))).sum())
+    def sum_of_map(self, truth: np.ndarray, output: np.ndarray) -> float:
+        height, width = truth.shape
+        maps, means, variances = self.maps, self.local[:2], self.local[2:]
+        # In terms of the pictures' sum and difference, four filtered maps do the work of the usual five.
+        maps[2:] = 0
+        maps[2, :height, :width], maps[3, :height, :width] = truth, output
+        np.add(maps[2], maps[3], out=maps[0])
+        np.subtract(maps[2], maps[3], out=maps[1])
+        np.square(maps[:2], out=maps[2:])
+        for blocks, filtered in self.passes:
+            np.matmul(self.band, blocks, out=filtered)
+        variances -= np.square(means, out=means)
+        means[0] += self.constants[0]
+        variances[0] += self.constants[1]
+        similarity = (means[0] - means[1]) * (variances[0] - variances[1])
+        similarity /= (means[0] + means[1]) * (variances[0] + variances[1])
+        return float(similarity[: width - REACH, : height - REACH].sum())

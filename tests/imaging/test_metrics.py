@@ -6,7 +6,7 @@ from skimage import color, data, metrics
 
 from jdsr.imaging.ciede2000 import ciede2000, lab_difference
 from jdsr.imaging.psnr import psnr
-from jdsr.imaging.ssim import STRIP, ssim
+from jdsr.imaging.ssim import TILE, ssim
 
 
 def reference_ssim(truth, output):
@@ -28,9 +28,9 @@ def test_psnr_and_ssim_equal_scikit_images(height, width, channels, noise, seed)
     assert psnr(truth, output, 255) == pytest.approx(metrics.peak_signal_noise_ratio(truth, output), abs=1e-9)
 
 
-@pytest.mark.parametrize("width", [STRIP + 10, STRIP + 11, STRIP + 200])
-def test_ssim_has_no_seam_between_strips(width):
-    truth, output = (pixels * 0.86 for pixels in pair(30, width, 1, 20))
+@pytest.mark.parametrize("side", [TILE + 10, TILE + 11, 2 * TILE + 50])
+def test_ssim_has_no_seam_between_tiles(side):
+    truth, output = (pixels * 0.86 for pixels in pair(side, side + TILE, 1, 20))
     assert ssim(truth, output, 255) == pytest.approx(reference_ssim(truth, output), abs=1e-9)
 
 
