@@ -17,6 +17,7 @@ from jdsr.datasets.fetch import fetch
 from jdsr.datasets.prepare import PrepareSettings, prepare
 from jdsr.datasets.selection import Download, Entry, Selection
 from jdsr.errors import JdsrError
+from jdsr.imaging.files import read_picture
 from tests.datasets.helpers import contents, left_out, prepared, save, scene, selected, write_manifest
 
 CONTENT = scene(0, 300, 400).tobytes()
@@ -278,3 +279,13 @@ def test_kodak_meets_its_checksums(server, real_data):
     server.folder = real_data / "test/Kodak24"
     fetched = fetch(selected(k={"kind": "published", "name": "Kodak24"}), DataRuntime(mirror=server.url))
     assert [entry.id for entry in fetched.entries] == [f"kodim{number:02}" for number in range(1, 25)]
+
+
+def test_the_nef_format_is_developed_as_a_raw(server, real_data):
+    write_manifest(1, server.url)
+    # LibRaw goes by content, so another maker's raw can stand in.
+    (raw,) = (real_data / "raw").glob("*.KDC")
+    shutil.copyfile(raw, server.folder / "r00000000t.NEF")
+    dataset = prepared({"r": {"kind": "raise", "manifest": "RAISE.csv", "format": "nef", "valid": 0, "test": 0}})
+    (picture,) = dataset.split("train")
+    assert picture.height == read_picture(raw).pixels.shape[0] // 2 and not picture.grey

@@ -1,6 +1,7 @@
 import os
 import shutil
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ from PIL import Image
 from skimage import data
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from jdsr.cluster.settings import ClusterSettings
+from jdsr.cluster.tasks import map_on_cluster
 from jdsr.datasets import truth
 from jdsr.datasets.cache import DataRuntime
 from jdsr.datasets.parallel import on_cores
@@ -77,6 +80,16 @@ def test_a_run_that_died_half_way_does_only_the_rest(decoded):
     assert len(decoded) == 5
     prepared(SOURCES, "whole", DataRuntime(cache="fresh", workers=1))
     assert contents("set") == contents("whole")
+
+
+@pytest.mark.cluster
+def test_ray_tasks_make_the_same_ground_truth(decoded):
+    add_photos("photos", range(3))
+    on_ray = partial(map_on_cluster, ClusterSettings())
+    prepare(selected(**SOURCES), PrepareSettings(), DataRuntime(), Path("set/truth"), on_ray)
+    assert not decoded
+    prepared(SOURCES, "local", DataRuntime(cache="fresh"))
+    assert contents("set") == contents("local")
 
 
 def test_a_file_edited_after_select_never_enters_the_cache():
