@@ -29,6 +29,9 @@ def run_jobs(jobs: "list[Job]", convert: "Callable[[Path, Path, Progress], Pictu
     """Do every job that can be done, and return the exit status."""
     from tqdm import tqdm
 
+    from jdsr.memory import reuse_freed_memory
+
+    reuse_freed_memory()
     failed = 0
     layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining} {desc}"
     with tqdm(total=len(jobs), bar_format=layout, disable=None, leave=False) as bar:
