@@ -80,6 +80,9 @@ stages:
       deps:
         - data/${key}/fetched.json
         - jdsr/atomic.py
+        - jdsr/cluster/session.py
+        - jdsr/cluster/settings.py
+        - jdsr/cluster/tasks.py
         - jdsr/datasets/archives.py
         - jdsr/datasets/cache.py
         - jdsr/datasets/disk.py
@@ -345,3 +348,13 @@ stages:
     cmd: python -m stages.publish
     always_changed: true
     deps: [report/report.html]
+
+plots:
+  - report/plots/validation_psnr: {x: step, y: validation_psnr, y_label: validation PSNR (dB)}
+  - report/plots/loss: {x: step, y: loss}
+  - report/plots/gain:
+      template: scatter
+      x: classical_psnr
+      y: gain
+      x_label: classical PSNR (dB)
+      y_label: gain on each picture (dB)

@@ -97,7 +97,7 @@ profiles:
     datasets:
       raise: &raise
         sources:
-          raise: &raise_source
+          raise:
             kind: raise
             manifest: data/RAISE_all.csv  # or its zip; docs/data.md says where to get it
             format: tiff  # or nef, developed by LibRaw
@@ -113,7 +113,7 @@ profiles:
         prepare:
           min_side: 64  # smaller pictures are left out
           max_left_out: 0.02  # the stage fails if a larger share of any source is unreadable or too small
-          leak_similarity: 0.8  # a training picture this like a validation or test picture is dropped
+          leak_similarity: 0.5  # a training picture this like a validation or test picture is dropped
         task:
           scale: 2
           cfa: RGGB  # or GRBG, GBRG, BGGR, quad_bayer, xtrans, CYGM, RGBE, or rows of letters such as RG/GB
@@ -166,9 +166,9 @@ profiles:
           self_ensemble: false  # average the model over flips and transposes: eight times the work
           compare_with: jdsr/models/classical.py
         register: {promote: false}
-      lpcn:
+      lpcn: &lpcn
         dataset: div2k
-        network: &lpcn_network
+        network:
           file: jdsr/models/lpcn.py
           plus: false
           pooling: 2  # the paper's r
@@ -193,9 +193,9 @@ profiles:
           validation_crop: 512
         evaluate: {protocol: luma, shave: 4, crop: null, compare_with: jdsr/models/classical.py}
         register: {promote: false}
-      lpcn_plus:
+      lpcn_plus: &lpcn_plus
         dataset: div2k
-        network: &lpcn_plus_network {file: jdsr/models/lpcn.py, plus: true, pooling: 2, width: 64,
+        network: {file: jdsr/models/lpcn.py, plus: true, pooling: 2, width: 64,
           strides: [1, 2, 1, 1, 1], skip: false}
         train: {steps: 250000, batch: 128, seed: 0, loss: mse, precision: auto, optimiser: adam, learning_rate: 0.0001,
           betas: [0.9, 0.999], eps: 1.0e-08, schedule: constant, crops: grid, flips: false, log_every: 100,
@@ -239,6 +239,126 @@ profiles:
         train: {steps: 1000, batch: 8, optimiser: soap, learning_rate: 0.003, betas: [0.95, 0.99],
           schedule: linear, warmup: 20, crops: random, candidates: 2, flips: true, log_every: 25, validate_every: 250}
         evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+
+  # The second paper's comparison networks, and the first paper's sequential row: DemosaicNet, then SRCNN at x2.
+  tables: &tables
+    name: tables
+    demonstration: false
+    datasets:
+      raise: *raise
+      div2k: *div2k
+      div2k_x2:
+        sources: *div2k_sources
+        prepare: {max_left_out: 0}
+        task: {scale: 2, channels: luma, shrink: bicubic}
+        patches: {size: 96, stride: 80}
+    experiments:  # one recipe for all the x4 networks is our choice
+      lpcn: *lpcn
+      lpcn_plus: *lpcn_plus
+      srcnn:
+        dataset: div2k
+        network: {file: jdsr/models/srcnn.py, kernels: [9, 1, 5], width: 64}
+        train: *lpcn_recipe
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      espcn:
+        dataset: div2k
+        network: {file: jdsr/models/espcn.py, width: 64}
+        train: *lpcn_recipe
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      fsrcnn:
+        dataset: div2k
+        network: {file: jdsr/models/fsrcnn.py, width: 56, mapping_width: 12, mapping_layers: 4}
+        train: *lpcn_recipe
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      rednet:
+        dataset: div2k
+        network: {file: jdsr/models/rednet.py, width: 64, layers: 30}
+        train: *lpcn_recipe
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      srcnn_x2:
+        dataset: div2k_x2
+        network: {file: jdsr/models/srcnn.py, kernels: [9, 5, 5], width: 64}
+        train: *lpcn_recipe
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      joint:
+        dataset: raise
+        network: *joint_network
+        train: *joint_recipe
+        evaluate:
+          protocol: rgb
+          demosaicers: [demosaicnet]  # needs the demosaicnet extra
+          compare_with: results/srcnn_x2/train/weights.safetensors  # follows each demosaicer
+        register: {promote: false}
+
+  # The shipped models. docs/models.md says what goes into pictures/.
+  compact: &compact
+    name: compact
+    demonstration: false
+    datasets:
+      compact_x4:
+        sources: &compact_sources
+          div2k: {kind: folder, path: pictures/train/div2k, split: train}
+          div2k_halved: {kind: folder, path: pictures/train/div2k, split: train, halvings: 1}
+          t91: {kind: folder, path: pictures/train/t91, split: train}
+          bsds: {kind: folder, path: pictures/train/bsds, split: train}
+          debian: {kind: folder, path: pictures/debian, split: train, halvings: 1}
+          valid: {kind: folder, path: pictures/valid/div2k, split: valid}
+          valid_halved: {kind: folder, path: pictures/valid/div2k, split: valid, halvings: 1}
+          # Listing the test sets also drops their pictures from training: BSDS holds one of Set5.
+          Kodak24: {kind: folder, path: pictures/test/Kodak24, split: test}
+          Set5: {kind: folder, path: pictures/test/Set5, split: test}
+          Set14: {kind: folder, path: pictures/test/Set14, split: test}
+          BSD100: {kind: folder, path: pictures/test/BSD100, split: test}
+        prepare: {}
+        task: {scale: 4, channels: rgb, shrink: bicubic}
+        patches: {size: 144, stride: 48}
+      compact_mosaics:
+        sources: *compact_sources
+        prepare: {}
+        task: {scale: 2, cfa: RGGB, shrink: bicubic}
+        patches: {size: 112, stride: 48}
+      compact_noisy:
+        sources: *compact_sources
+        prepare: {}
+        task:
+          scale: 2
+          cfa: RGGB
+          shrink: bicubic
+          blur: 0.5  # the lens: a Gaussian's sigma in ground-truth pixels, in linear light
+          noise:  # in linear light, where white is 1; each sample draws one level between the least and the most
+            shot: [0.00001, 0.005]  # variance for each unit of light
+            read: [0.0001, 0.008]  # standard deviation in the dark
+        patches: {size: 112, stride: 48}
+    experiments:
+      compact_x4:
+        dataset: compact_x4
+        network: {file: jdsr/models/compact.py, width: 56, blocks: 7}
+        train: {steps: 13000, batch: 8, optimiser: soap, learning_rate: 0.003, betas: [0.95, 0.99], eps: 1.0e-12,
+          schedule: linear, warmup: 50, average: 0.995, crops: random, candidates: 2, flips: true, recolour: 0.1,
+          validation_crop: 768}
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      compact_joint:
+        dataset: compact_mosaics
+        network: {file: jdsr/models/compact.py, width: 64, blocks: 6}
+        train: {steps: 9000, batch: 10, optimiser: soap, learning_rate: 0.003, betas: [0.95, 0.99], eps: 1.0e-12,
+          schedule: linear, warmup: 50, average: 0.995, crops: random, candidates: 2, flips: true, recolour: 0.25,
+          validation_crop: 768}
+        evaluate: {protocol: rgb, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      compact_camera:
+        dataset: compact_noisy
+        network: {file: jdsr/models/compact.py, width: 64, blocks: 6}
+        train: {start_from: joint, steps: 2500, batch: 10, optimiser: soap, learning_rate: 0.002, betas: [0.95, 0.99],
+          eps: 1.0e-12, schedule: linear, warmup: 50, average: 0.995, crops: random, flips: true, recolour: 0.25,
+          validate_every: 500, validation_crop: 768}
+        evaluate: {protocol: rgb, compare_with: jdsr/models/classical.py}
         register: {promote: false}
 
 active: *quick

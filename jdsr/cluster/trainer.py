@@ -5,6 +5,7 @@ import os
 import socket
 import tempfile
 import threading
+import traceback
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -25,6 +26,19 @@ from jdsr.errors import JdsrError
 Send = Callable[[Any], None]
 
 
+@dataclass(frozen=True)
+class Crash:
+    traceback: str
+
+
+class LeanTrainer(TorchTrainer):
+    """Without the actors that serve Ray Data and tidy up a shared cluster: each takes seconds to start."""
+
+    def _create_default_callbacks(self) -> list[Any]:
+        unused = ("DatasetsCallback", "PlacementGroupCleanerCallback")
+        return [callback for callback in super()._create_default_callbacks() if type(callback).__name__ not in unused]
+
+
 def run_workers(
     work: Callable[[torch.device, Send], None], count: int, cpus: int, gpu: bool, restarts: int, local: bool
 ) -> Iterator[Any]:
@@ -41,10 +55,13 @@ def run_workers(
             work(get_device(), mail.put)
         except JdsrError as error:
             mail.put(error)
+        except Exception:
+            mail.put(Crash(traceback.format_exc()))
+            raise
 
     logging.getLogger("ray.train").setLevel(logging.WARNING)
     with tempfile.TemporaryDirectory(prefix="jdsr", ignore_cleanup_errors=True) as folder:
-        trainer = TorchTrainer(
+        trainer = (LeanTrainer if local else TorchTrainer)(
             on_worker,
             torch_config=Rendezvous(folder=folder if local else None),
             scaling_config=ScalingConfig(
@@ -57,6 +74,7 @@ def run_workers(
         )
         # Off the main thread, where Ray would turn Ctrl-C into an exit that reports success.
         fitted = _in_background(trainer.fit)
+        crashes: list[Crash] = []  # since the last sign of progress
         while not (fitted.done() and mail.empty()):
             try:
                 message = mail.get(timeout=0.2)
@@ -64,7 +82,13 @@ def run_workers(
                 continue
             if isinstance(message, JdsrError):
                 raise message
-            yield message
+            if isinstance(message, Crash):
+                crashes.append(message)
+                if crashes.count(message) > count:
+                    raise JdsrError(f"the workers fail in the same way after a restart:\n{message.traceback}")
+            else:
+                crashes.clear()
+                yield message
     try:
         fitted.result()
     except TrainingFailedError as error:

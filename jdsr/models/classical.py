@@ -1,5 +1,7 @@
 """Bicubic enlargement and linear demosaicing on NCHW tensors: the baselines, and the networks' skip paths."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -73,10 +75,32 @@ class Interpolate(nn.Module):
         self.demosaic: nn.Module = nn.Identity()
         if task.cfa:
             self.demosaic = Demosaic((malvar_kernels if is_bayer(task.tile) else bilinear_kernels)(task.tile))
-            self.halo += self.demosaic.halo + task.period
+            self.halo += self.demosaic.halo
 
     def forward(self, observed: Tensor) -> Tensor:
         return self.enlarge(self.demosaic(observed))
+
+
+class PackedInterpolate(nn.Module):
+    """`Interpolate` as one convolution, from the input packed by `pixel_unshuffle` to the output before its shuffle."""
+
+    kernels: Tensor
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        interpolate, period = Interpolate(task), task.period
+        self.reach = math.ceil(interpolate.halo / period)
+        # It is linear, so its responses to single pixels, far from any edge, are the kernels.
+        channels, centre = task.input_channels * period**2, 2 * self.reach
+        impulses = torch.zeros(channels, channels, 2 * centre + 1, 2 * centre + 1)
+        impulses[:, :, centre, centre] = torch.eye(channels)
+        responses = interpolate(functional.pixel_shuffle(impulses, period))
+        near = slice(centre - self.reach, centre + self.reach + 1)
+        kernels = functional.pixel_unshuffle(responses, period * task.scale)[:, :, near, near]
+        self.register_buffer("kernels", kernels.transpose(0, 1).flip(2, 3).contiguous(), persistent=False)
+
+    def forward(self, packed: Tensor) -> Tensor:
+        return _filter(functional.pad(packed, [self.reach] * 4, mode="replicate"), self.kernels)
 
 
 def _filter(pictures: Tensor, kernels: Tensor, stride: int = 1, groups: int = 1) -> Tensor:

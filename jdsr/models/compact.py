@@ -2,12 +2,16 @@
 
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional
 
-from jdsr.models.classical import Interpolate
+from jdsr.models.classical import PackedInterpolate
 from jdsr.models.layers import Conv3x3, start_at_zero
 from jdsr.models.network import Geometry, Network
 from jdsr.settings import Settings
 from jdsr.task import Task
+
+# The residual is small. Features near 1 and a scaled output let one learning rate suit the last layer too.
+INPUT_GAIN, OUTPUT_GAIN = 8.0, 0.02
 
 
 class CompactArchitecture(Settings):
@@ -20,21 +24,24 @@ class Compact(Network):
 
     def __init__(self, architecture: CompactArchitecture, task: Task) -> None:
         super().__init__(architecture, task)
-        width, period, zoom = architecture.width, task.period, task.period * task.scale
-        self.head = nn.Sequential(nn.PixelUnshuffle(period), Conv3x3(task.input_channels * period**2, width))
+        width, period = architecture.width, task.period
+        self.zoom = period * task.scale
+        self.head = Conv3x3(task.input_channels * period**2, width)
         self.blocks = nn.ModuleList(
-            nn.Sequential(Conv3x3(width, width), nn.SiLU(), Conv3x3(width, width)) for _ in range(architecture.blocks)
+            nn.Sequential(Conv3x3(width, width), nn.ReLU(inplace=True), Conv3x3(width, width))
+            for _ in range(architecture.blocks)
         )
-        self.tail = nn.Sequential(Conv3x3(width, task.output_channels * zoom**2), nn.PixelShuffle(zoom))
+        self.tail = Conv3x3(width, task.output_channels * self.zoom**2)
         start_at_zero(self.tail)
-        self.skip = Interpolate(task)
-        self.geometry = Geometry(multiple=period, halo=max(period * (2 + 2 * architecture.blocks), self.skip.halo))
+        self.skip = PackedInterpolate(task)
+        self.geometry = Geometry(multiple=period, halo=period * max(2 + 2 * architecture.blocks, self.skip.reach))
 
     def forward(self, observed: Tensor) -> Tensor:
-        features = self.head(observed - 0.5)
+        packed = functional.pixel_unshuffle(observed, self.task.period)
+        features = self.head((packed - 0.5) * INPUT_GAIN)
         for block in self.blocks:
-            features = features + block(features)
-        return self.skip(observed) + self.tail(features)
+            features = block(features).add_(features)
+        return functional.pixel_shuffle(self.skip(packed).add_(self.tail(features), alpha=OUTPUT_GAIN), self.zoom)
 
 
 NETWORK = Compact

@@ -1,6 +1,7 @@
 """A network with its optimiser and weight average, and one step of them on any number of ranks."""
 
 import copy
+import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
@@ -38,9 +39,7 @@ class Learner:
             self.optimiser = torch.optim.Adam(network.parameters(), 0.0, recipe.betas, recipe.eps, fused=True)
         self.tally = {name: torch.zeros((), device=device) for name in ("loss", "taken", "skipped", "run", "worst_run")}
 
-        self.parallel = DistributedDataParallel(network, broadcast_buffers=False) if worker.world > 1 else None
-        if self.parallel and device.type == "cpu":
-            self.parallel.register_comm_hook(None, _average_in_rank_order)
+        self.parallel = _parallel(network, device) if worker.world > 1 else None
         self.forward: Callable[..., Tensor] = self.parallel or network
         if worker.compile:
             self.forward = torch.compile(self.forward, dynamic=False)
@@ -112,6 +111,15 @@ class Learner:
         torch._foreach_lerp_(list(self.kept.parameters()), list(self.network.parameters()), 1 - decay)
         for kept, current in zip(self.kept.buffers(), self.network.buffers(), strict=True):
             kept.copy_(current)
+
+
+def _parallel(network: Network, device: torch.device) -> DistributedDataParallel:
+    # Our buffers are constants. Newer torch renames this argument, but the oldest that we support has no other.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        parallel = DistributedDataParallel(network, broadcast_buffers=False)
+    if device.type == "cpu":
+        parallel.register_comm_hook(None, _average_in_rank_order)
+    return parallel
 
 
 def _average_in_rank_order(_: object, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+# Relative, because make cannot quote a folder whose path has a space.
+RUN = PATH="$$PWD/.venv/bin:$$PATH"
+
+.PHONY: install repro test test-cluster lint rehearse bench ui
+
+install: .venv/installed  ## make .venv; no later target needs the network, but for a profile's downloads
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,demosaicnet]'
+	touch $@
+
+repro: install  ## run the active profile, from photographs to registered models
+	$(RUN) dvc repro
+
+test: install
+	$(RUN) python -m pytest
+
+test-cluster: install  ## two Ray nodes and an S3 server, with workers, a node and the driver killed
+	$(RUN) python -m pytest -m cluster tests/training
+
+lint: install
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+
+rehearse: install  ## the paper profile at full network size, on generated pictures served from loopback
+	$(RUN) python -m tests.datasets.rehearsal
+
+bench: install  ## our speed beside each alternative's
+	$(RUN) python -m benchmarks
+
+ui: install  ## MLflow's web interface, on loopback
+	$(RUN) jdsr ui
