@@ -78,15 +78,39 @@ profiles:
       quick_lpcn:
         dataset: quick_x4
         network: {file: jdsr/models/lpcn.py, plus: false, width: 32, strides: [2, 1, 1], skip: true}
-        train: {steps: 400, batch: 16, loss: l1, optimiser: soap, learning_rate: 0.004, betas: [0.9, 0.99],
-          schedule: linear, warmup: 10, crops: random, candidates: 2, flips: true, log_every: 20, validate_every: 100}
+        train:
+          steps: 400
+          batch: 16
+          loss: l1
+          optimiser: soap
+          learning_rate: 0.004
+          betas: [0.9, 0.99]
+          schedule: linear
+          warmup: 10
+          crops: random
+          candidates: 2
+          flips: true
+          log_every: 20
+          validate_every: 100
         evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
         register: {promote: false}
       quick_lpcn_plus:
         dataset: quick_x4
         network: {file: jdsr/models/lpcn.py, plus: true, width: 24, strides: [2, 1, 1], skip: true}
-        train: {steps: 300, batch: 8, loss: l1, optimiser: soap, learning_rate: 0.004, betas: [0.9, 0.99],
-          schedule: linear, warmup: 10, crops: random, candidates: 2, flips: true, log_every: 20, validate_every: 100}
+        train:
+          steps: 300
+          batch: 8
+          loss: l1
+          optimiser: soap
+          learning_rate: 0.004
+          betas: [0.9, 0.99]
+          schedule: linear
+          warmup: 10
+          crops: random
+          candidates: 2
+          flips: true
+          log_every: 20
+          validate_every: 100
         evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
         register: {promote: false}
 
@@ -195,11 +219,29 @@ profiles:
         register: {promote: false}
       lpcn_plus: &lpcn_plus
         dataset: div2k
-        network: {file: jdsr/models/lpcn.py, plus: true, pooling: 2, width: 64,
-          strides: [1, 2, 1, 1, 1], skip: false}
-        train: {steps: 250000, batch: 128, seed: 0, loss: mse, precision: auto, optimiser: adam, learning_rate: 0.0001,
-          betas: [0.9, 0.999], eps: 1.0e-08, schedule: constant, crops: grid, flips: false, log_every: 100,
-          validate_every: 5000, validation_crop: 512}
+        network:
+          file: jdsr/models/lpcn.py
+          plus: true
+          pooling: 2
+          width: 64
+          strides: [1, 2, 1, 1, 1]
+          skip: false
+        train:
+          steps: 250000
+          batch: 128
+          seed: 0
+          loss: mse
+          precision: auto
+          optimiser: adam
+          learning_rate: 0.0001
+          betas: [0.9, 0.999]
+          eps: 1.0e-08
+          schedule: constant
+          crops: grid
+          flips: false
+          log_every: 100
+          validate_every: 5000
+          validation_crop: 512
         evaluate: {protocol: luma, shave: 4, crop: null, compare_with: jdsr/models/classical.py}
         register: {promote: false}
 
@@ -229,15 +271,37 @@ profiles:
       photos_joint:
         dataset: photos_mosaics
         network: {file: jdsr/models/compact.py, width: 64, blocks: 5}
-        train: {steps: 1000, batch: 8, optimiser: soap, learning_rate: 0.003, betas: [0.95, 0.99],
-          schedule: linear, warmup: 20, crops: random, candidates: 2, flips: true, log_every: 25, validate_every: 250}
+        train:
+          steps: 1000
+          batch: 8
+          optimiser: soap
+          learning_rate: 0.003
+          betas: [0.95, 0.99]
+          schedule: linear
+          warmup: 20
+          crops: random
+          candidates: 2
+          flips: true
+          log_every: 25
+          validate_every: 250
         evaluate: {protocol: rgb, compare_with: jdsr/models/classical.py}
         register: {promote: false}
       photos_x4:
         dataset: photos_x4
         network: {file: jdsr/models/compact.py, width: 64, blocks: 5}
-        train: {steps: 1000, batch: 8, optimiser: soap, learning_rate: 0.003, betas: [0.95, 0.99],
-          schedule: linear, warmup: 20, crops: random, candidates: 2, flips: true, log_every: 25, validate_every: 250}
+        train:
+          steps: 1000
+          batch: 8
+          optimiser: soap
+          learning_rate: 0.003
+          betas: [0.95, 0.99]
+          schedule: linear
+          warmup: 20
+          crops: random
+          candidates: 2
+          flips: true
+          log_every: 25
+          validate_every: 250
         evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
         register: {promote: false}
 
@@ -339,25 +403,62 @@ profiles:
       compact_x4:
         dataset: compact_x4
         network: {file: jdsr/models/compact.py, width: 56, blocks: 7}
-        train: {steps: 13000, batch: 8, optimiser: soap, learning_rate: 0.003, betas: [0.95, 0.99], eps: 1.0e-12,
-          schedule: linear, warmup: 50, average: 0.995, crops: random, candidates: 2, flips: true, recolour: 0.1,
-          validation_crop: 768}
+        train:
+          steps: 13000
+          batch: 8
+          optimiser: soap
+          learning_rate: 0.003
+          betas: [0.95, 0.99]
+          eps: 1.0e-12
+          schedule: linear
+          warmup: 50
+          average: 0.995
+          crops: random
+          candidates: 2
+          flips: true
+          recolour: 0.1
+          validation_crop: 768
         evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
         register: {promote: false}
       compact_joint:
         dataset: compact_mosaics
         network: {file: jdsr/models/compact.py, width: 64, blocks: 6}
-        train: {steps: 9000, batch: 10, optimiser: soap, learning_rate: 0.003, betas: [0.95, 0.99], eps: 1.0e-12,
-          schedule: linear, warmup: 50, average: 0.995, crops: random, candidates: 2, flips: true, recolour: 0.25,
-          validation_crop: 768}
+        train:
+          steps: 9000
+          batch: 10
+          optimiser: soap
+          learning_rate: 0.003
+          betas: [0.95, 0.99]
+          eps: 1.0e-12
+          schedule: linear
+          warmup: 50
+          average: 0.995
+          crops: random
+          candidates: 2
+          flips: true
+          recolour: 0.25
+          validation_crop: 768
         evaluate: {protocol: rgb, compare_with: jdsr/models/classical.py}
         register: {promote: false}
       compact_camera:
         dataset: compact_noisy
         network: {file: jdsr/models/compact.py, width: 64, blocks: 6}
-        train: {start_from: joint, steps: 2500, batch: 10, optimiser: soap, learning_rate: 0.002, betas: [0.95, 0.99],
-          eps: 1.0e-12, schedule: linear, warmup: 50, average: 0.995, crops: random, flips: true, recolour: 0.25,
-          validate_every: 500, validation_crop: 768}
+        train:
+          start_from: joint
+          steps: 2500
+          batch: 10
+          optimiser: soap
+          learning_rate: 0.002
+          betas: [0.95, 0.99]
+          eps: 1.0e-12
+          schedule: linear
+          warmup: 50
+          average: 0.995
+          crops: random
+          flips: true
+          recolour: 0.25
+          validate_every: 500
+          validation_crop: 768
         evaluate: {protocol: rgb, compare_with: jdsr/models/classical.py}
         register: {promote: false}
 

@@ -41,8 +41,9 @@ def _activating(params_path: Path, name: str) -> Iterator[Any]:
     yaml.representer.add_representer(type(None), lambda out, _: out.represent_scalar("tag:yaml.org,2002:null", "null"))
     document = yaml.load(params_path)
     yield document["profiles"][name]
-    # `dvc exp run -S` drops the anchors of the profiles that are not active.
-    document["profiles"][name].yaml_set_anchor(name)
+    # Anchors that nothing refers to are dropped on writing, as they are by `dvc exp run -S`.
+    for anchor, profile in document["profiles"].items():
+        profile.yaml_set_anchor(anchor, always_dump=True)
     document["active"] = document["profiles"][name]
     with atomic_path(params_path) as partial:
         yaml.dump(document, partial)

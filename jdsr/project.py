@@ -14,7 +14,7 @@ README = """\
 # A jdsr project
 
 Made by `jdsr init`. In the environment that jdsr is installed in, `dvc repro` prepares the data, trains,
-evaluates and registers the models, and writes `results/report.html`.
+evaluates and registers the models, and writes `report/report.html`.
 
 `params.yaml` holds every setting. The stages run the source in `jdsr/` and `stages/`, which is yours to change;
 after `pip install -e .` the `jdsr` command runs it too.

@@ -7,13 +7,12 @@ import site
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-import psutil
-
 from jdsr.cluster.settings import ClusterSettings
+from jdsr.cluster.sweeper import swept
 from jdsr.errors import JdsrError
 from jdsr.hashing import SOURCE_ROOT
 
@@ -68,7 +67,8 @@ def _existing(address: str) -> Iterator[None]:
 @contextmanager
 def _private(cpus: int | None) -> Iterator[None]:
     # Under /tmp whatever TMPDIR says, because Ray's socket paths must be short and ASCII.
-    with tempfile.TemporaryDirectory(prefix="jdsr", dir="/tmp", ignore_cleanup_errors=True) as folder:
+    folder = tempfile.mkdtemp(prefix="jdsr", dir="/tmp")
+    with swept(folder):
         # Ray's head asks the clouds' metadata addresses who hosts it, unless its HOME holds this file.
         Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
         search_path = os.pathsep.join(filter(None, [str(SOURCE_ROOT), os.environ.get("PYTHONPATH")]))
@@ -77,7 +77,6 @@ def _private(cpus: int | None) -> Iterator[None]:
             import ray
 
             for_workers = {"env_vars": {"HOME": str(Path.home())}}
-            earlier = set(psutil.Process().children(recursive=True))
             try:
                 with patch.dict(os.environ, HOME=folder, PYTHONUSERBASE=site.getuserbase()):
                     ray.init(
@@ -91,8 +90,4 @@ def _private(cpus: int | None) -> Iterator[None]:
                     )
                 yield
             finally:
-                started = set(psutil.Process().children(recursive=True)) - earlier
                 ray.shutdown()
-                for process in started:
-                    with suppress(psutil.NoSuchProcess):
-                        process.kill()

@@ -73,7 +73,8 @@ class Job:
         dataset = Dataset(self.data)
         network = build_network(self.network, dataset.task)
         network.load_state_dict(journal.best_weights)
-        save_weights(folder / WEIGHTS, network, self.network.file, {"run": self.key, "step": journal.best_step})
+        notes = {"run": self.key, "step": journal.best_step}
+        save_weights(folder / WEIGHTS, network, self.settings["network"]["file"], notes)
         record = RunRecord(
             key=self.key,
             settings=self.settings,
@@ -100,6 +101,8 @@ def read_job(params: Params, name: str) -> Job:
     }
     data_key = _data_key(dataset)
     key = hash_value([settings, data_key, start and hash_file(start), hash_code(Path(__file__), network.path)])
+    if not network.is_built_in:
+        network = network.model_copy(update={"file": str(network.path)})  # Ray's workers run in another folder
     return Job(name, network, recipe, dataset.folder, start, settings, data_key, key)
 
 

@@ -1,0 +1,104 @@
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+from jdsr.errors import JdsrError
+from jdsr.models.build import NetworkSettings, build_network
+from jdsr.models.classical import Interpolate
+from jdsr.models.joint import ResidualBlock
+from jdsr.settings import Params
+from jdsr.task import Task
+from jdsr.training.learner import Learner
+from jdsr.training.recipe import Recipe
+from jdsr.training.worker import Worker
+from tests.helpers import ROOT, random_network
+
+LUMA = {"scale": 4, "channels": "luma"}
+
+
+def paper_experiment(name):
+    params = Params(ROOT / "params.yaml")
+    where = f"profiles.paper.experiments.{name}"
+    task = params.get(Task, f"profiles.paper.datasets.{params.get(str, f'{where}.dataset')}.task")
+    return build_network(params.get(NetworkSettings, f"{where}.network"), task), params.get(Recipe, f"{where}.train")
+
+
+def test_the_joint_network_has_the_papers_size():
+    network, _ = paper_experiment("joint")
+    convolutions = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d)]
+    assert sum(parameter.numel() for layer in convolutions for parameter in layer.parameters()) == 28_630_531
+
+
+@pytest.mark.parametrize(("name", "side"), [("joint", 64), ("lpcn", 24), ("lpcn_plus", 24)])
+def test_a_full_size_network_takes_a_training_step(name, side):
+    torch.manual_seed(0)
+    network, recipe = paper_experiment(name)
+    before = [parameter.clone() for parameter in network.parameters()]
+    task = network.task
+    target = torch.rand(1, task.output_channels, side * task.scale, side * task.scale)
+    learner = Learner(network, recipe, Worker(torch.device("cpu")))
+    learner.step(0, torch.rand(1, 1, side, side), target, task.scale)
+    assert learner.take_mean_loss() > 0
+    assert not any(torch.equal(old, new) for old, new in zip(before, network.parameters(), strict=True))
+
+
+def test_a_joint_block_has_its_second_prelu_after_the_sum():
+    block = ResidualBlock(4)
+    for parameter in block.branch[-1].parameters():
+        nn.init.zeros_(parameter)
+    assert torch.allclose(block(-torch.ones(1, 4, 3, 3)), torch.tensor(-0.25))
+
+
+def test_lpcn_gives_each_replica_sixteen_filters_and_interleaves_them():
+    network = random_network("lpcn", LUMA)
+    picture = torch.rand(1, 1, 8, 8)
+    changed = picture.clone()
+    changed[..., 0::2, 1::2] += 1  # the second replica
+    moved = (network.fuse_replicas(changed) != network.fuse_replicas(picture)).flatten(2).any(2)[0]
+    assert network.fuse_replicas[1].weight.shape == (64, 1, 3, 3)
+    assert set((moved.nonzero() % 4).flatten().tolist()) == {1}
+
+
+def test_lpcn_plus_shares_its_ten_layers():
+    plain, plus = (random_network("lpcn", LUMA, plus=plus) for plus in (False, True))
+    assert len(plus.encoder_decoder.encoder) + len(plus.encoder_decoder.decoder) == 10
+    added = sum(p.numel() for p in plus.parameters()) - sum(p.numel() for p in plain.parameters())
+    assert added == (9 * 64 + 64) + (9 * 64 + 1) + 3
+
+
+def test_one_lpcn_serves_several_scales():
+    network = random_network("lpcn", LUMA | {"extra_scales": [2, 3]}, width=8)
+    assert [network(torch.rand(1, 1, 12, 12), scale).shape[-1] for scale in (None, 2, 3)] == [48, 24, 36]
+
+
+@pytest.mark.parametrize("cfa", ["RGGB", "BGGR", "quad_bayer", "xtrans", "CYGM", "RGBE", "RGB/GBR/BRG"])
+@pytest.mark.parametrize("name", ["joint", "compact"])
+def test_any_cfa_gives_colour_at_twice_the_size(name, cfa):
+    network = random_network(name, {"scale": 2, "cfa": cfa}, width=144, blocks=0)
+    assert network(torch.rand(1, 1, 12, 24)).shape == (1, 3, 24, 48)
+
+
+@pytest.mark.parametrize("task", [{"scale": 2, "cfa": "GRBG"}, {"scale": 2, "cfa": "xtrans"}, {"scale": 4}, LUMA])
+def test_the_compact_network_starts_as_classical_interpolation(task):
+    task = Task(**task)
+    network = build_network(NetworkSettings(file="jdsr/models/compact.py", width=8, blocks=1), task)
+    observed = torch.rand(1, task.input_channels, 24, 30)
+    difference = network(observed) - Interpolate(task)(observed)
+    assert functional.pad(difference, [-2 * task.scale] * 4).abs().max() < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "architecture", "message"),
+    [
+        ("joint", {"scale": 2, "cfa": "xtrans"}, {}, "divisible by 36 .* try 288"),
+        ("joint", LUMA, {}, "takes a mosaic"),
+        ("lpcn", {"scale": 4}, {}, "channels: luma"),
+        ("compact", {"scale": 4, "extra_scales": [2]}, {}, "one scale"),
+        ("compact", {"scale": 4}, {"widht": 8}, "network.widht: unknown key; did you mean 'width'"),
+        ("compcat", {"scale": 4}, {}, "did you mean 'jdsr/models/compact.py'"),
+    ],
+)
+def test_a_network_that_cannot_be_built_says_why(name, task, architecture, message):
+    with pytest.raises(JdsrError, match=message):
+        random_network(name, task, **architecture)

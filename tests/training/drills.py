@@ -1,0 +1,96 @@
+"""Real processes to disturb: training drivers, Ray nodes and an S3 server, all on this machine."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from tests.training.project import job
+
+STAGE = [sys.executable, "-m", "stages.train", "tiny"]
+TOOLS = Path(sys.executable).parent
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s in vain"
+        time.sleep(0.1)
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def listens(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+def family(process):
+    with suppress(psutil.NoSuchProcess):
+        return [process, *process.children(recursive=True)]
+    return []
+
+
+def alive(processes):
+    def lives(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return list(filter(lives, processes))
+
+
+def kill(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+@contextmanager
+def running(command, **environment):
+    environment = os.environ | {"PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}"} | environment
+    process = psutil.Popen([str(part) for part in command], env=environment, start_new_session=True)
+    try:
+        yield process
+    finally:
+        kill(family(process))
+        process.wait()
+
+
+def torchrun(count):
+    options = ["--nproc-per-node", count, "--master-addr", "127.0.0.1", "--master-port", free_port()]
+    command = [sys.executable, "-m", "torch.distributed.run", *options, "-m", "jdsr", "train", "tiny"]
+    subprocess.run([str(part) for part in command], check=True)
+
+
+class Watch:
+    """Follows a run of the unruly network, which dawdles until it is told to hurry."""
+
+    def __init__(self, signs, storage):
+        self.signs, self.storage, self.job = signs, storage, job()
+        (signs / "slow").touch()
+
+    def step(self):
+        with suppress(OSError):  # pruned while we read it
+            journal = self.job.journal(self.storage)
+            return journal.step if journal else 0
+        return 0
+
+    def workers_after_some_steps(self, driver):
+        """Wait until workers that have not been seen before have made progress."""
+        before = self.step()
+        wait_for(lambda: not alive([driver]) or self.step() >= before + 3)
+        assert alive([driver]), "the driver ended early"
+        pids = [int(sign.stem) for sign in self.signs.glob("*.worker")]
+        return alive(psutil.Process(pid) for pid in pids if psutil.pid_exists(pid))
+
+    def hurry(self):
+        (self.signs / "slow").unlink()

@@ -1,0 +1,88 @@
+"""A project with one tiny experiment, `tiny`, and ways to train it."""
+
+import shutil
+from pathlib import Path
+
+import safetensors.torch
+from ruamel.yaml import YAML
+
+from jdsr.cli.main import main
+from jdsr.settings import Params
+from jdsr.training.job import read_job
+from jdsr.training.record import read_history
+from stages import fetch, mosaic, patches, prepare, select
+
+RESULT = Path("results/tiny/train")
+TASKS = {"mosaics": {"scale": 2, "cfa": "RGGB"}, "luma": {"scale": 4, "channels": "luma", "extra_scales": [2, 3]}}
+NETWORK = {"file": "unruly.py", "width": 8, "blocks": 1}
+RECIPE = {
+    "steps": 24,
+    "batch": 4,
+    "learning_rate": 1e-3,
+    "schedule": "step",
+    "halve_every": 8,
+    "average": 0.9,
+    "flips": True,
+    "crops": "random",
+    "log_every": 1,
+    "validate_every": 12,
+    "validation_crop": 64,
+}
+
+
+def configure(network=None, train=None, runtime=None, cluster=None, dataset="mosaics"):
+    sources = {"samples": {"kind": "scikit-image"}}
+    datasets = {
+        name: {"sources": sources, "prepare": {}, "task": task, "patches": {"size": 48, "stride": 48}}
+        for name, task in TASKS.items()
+    }
+    experiment = {
+        "dataset": dataset,
+        "network": network if network and "file" in network else NETWORK | (network or {}),
+        "train": RECIPE | (train or {}),
+        "evaluate": {"protocol": "rgb", "compare_with": "jdsr/models/classical.py"},
+        "register": {},
+    }
+    runtime = {"cpus_per_worker": 1, "checkpoint_seconds": 0, "device": "cpu"} | (runtime or {})
+    params = {
+        "format": 1,
+        "runtime": {"cluster": cluster or {}, "data": {}, "train": runtime, "tracking": {}},
+        "profiles": {},
+        "active": {"name": "tiny", "demonstration": True, "datasets": datasets, "experiments": {"tiny": experiment}},
+    }
+    YAML(typ="safe").dump(params, Path("params.yaml"))
+
+
+def make_datasets():
+    shutil.copy(Path(__file__).with_name("unruly.py"), ".")
+    configure()
+    for name in TASKS:
+        for stage in (select, fetch, prepare, mosaic, patches):
+            stage.main(Params(), name)
+
+
+def job():
+    return read_job(Params(), "tiny")
+
+
+def train(**settings):
+    """Train in this process, and give the final weights."""
+    configure(**settings)
+    main(["train", "tiny"])
+    return result()
+
+
+def result():
+    return safetensors.torch.load((RESULT / "weights.safetensors").read_bytes())
+
+
+def history(*columns):
+    return [tuple(row.get(column) for column in columns) for row in read_history(RESULT)]
+
+
+def checkpoint_files():
+    return sorted(Path(".jdsr/runs/tiny", job().key).glob("step-*"))
+
+
+def distance(first, second):
+    return max((first[name] - second[name]).abs().max().item() for name in first)
