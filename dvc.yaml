@@ -14,26 +14,7 @@ stages:
       desc: Choose the pictures and their splits
       cmd: python -m stages.select ${key}
       always_changed: true  # it watches folders and manifests, which DVC cannot take from a list in params.yaml
-      params: ["active.datasets.${key}.sources"]
-      deps:
-        - results/_checked
-        - jdsr/atomic.py
-        - jdsr/datasets/file_hashes.py
-        - jdsr/datasets/kinds
-        - jdsr/datasets/places.py
-        - jdsr/datasets/selection.py
-        - jdsr/datasets/sources.py
-        - jdsr/errors.py
-        - jdsr/hashing.py
-        - jdsr/imaging/bitmap.py
-        - jdsr/imaging/files.py
-        - jdsr/imaging/picture.py
-        - jdsr/imaging/raw.py
-        - jdsr/imaging/tiff.py
-        - jdsr/layout.py
-        - jdsr/settings.py
-        - stages/common.py
-        - stages/select.py
+      deps: [results/_checked]
       outs: ["data/${key}/selection.json"]
 
   fetch:
@@ -82,6 +63,7 @@ stages:
         - jdsr/atomic.py
         - jdsr/cluster/session.py
         - jdsr/cluster/settings.py
+        - jdsr/cluster/sweeper.py
         - jdsr/cluster/tasks.py
         - jdsr/datasets/archives.py
         - jdsr/datasets/cache.py

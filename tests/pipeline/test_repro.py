@@ -1,0 +1,128 @@
+"""The default profile, whole, on the real DVC, Ray and MLflow. The tests share one run, in this order."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import chdir, contextmanager
+from pathlib import Path
+
+import pytest
+
+from jdsr.project import create_project
+from jdsr.tracking.store import TrackingRuntime, open_store
+
+EXPERIMENTS = ["quick_joint", "quick_lpcn", "quick_lpcn_plus"]
+ALWAYS = ("select", "start", "register", "publish")
+
+
+def run(*command, check=True):
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(("MLFLOW_", "DVC_", "GIT_"))
+    }
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or __pycache__ could not spoil a folder dependency
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
+    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert not (check and done.returncode), done.stdout[-4000:]
+    return done.stdout
+
+
+def stages_run(output):
+    return {name for name in re.findall(r"Running stage '(.+)':", output) if not name.startswith(ALWAYS)}
+
+
+def stale():
+    return {name for name in json.loads(run("dvc", "status", "--json")) if not name.startswith(ALWAYS)}
+
+
+@contextmanager
+def edited(path, old, new):
+    before = Path(path).read_text()
+    assert old in before
+    Path(path).write_text(before.replace(old, new, 1))
+    try:
+        yield
+    finally:
+        Path(path).write_text(before)
+
+
+def versions():
+    with open_store(TrackingRuntime()) as store:
+        return sorted((version.name, int(version.version)) for version in store.client.search_model_versions())
+
+
+@pytest.fixture(scope="module", autouse=True)
+def first_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pipeline") / "mon projet d'été"
+    create_project(folder)
+    with chdir(folder), pytest.MonkeyPatch.context() as patch:
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        for key, value in {"user.name": "Test", "user.email": "test@example.org"}.items():
+            run("git", "config", key, value)
+        output = run("dvc", "repro")
+        run("git", "add", "--all")
+        run("git", "commit", "--message", "First run")
+        yield output
+
+
+def test_three_models_beat_their_baselines_and_are_registered(first_run):
+    assert versions() == [(name, 1) for name in EXPERIMENTS]
+    shown = json.loads(run("dvc", "metrics", "show", "--json"))[""]["data"]
+    for name in EXPERIMENTS:
+        metrics = shown[f"results/{name}/evaluate/metrics.json"]["data"]
+        scores = {method: score["psnr"] for method, score in metrics["samples"].items()}
+        assert scores.pop("model") - max(scores.values()) >= 0.7, name
+        assert metrics["demonstration"] is True
+    assert "demonstration" in Path("report/report.html").read_text().lower()
+
+
+def test_a_second_run_with_other_workers_repeats_nothing():
+    with edited("params.yaml", "workers: null  # null is one for each GPU", "workers: 1  #"):
+        assert stages_run(run("dvc", "repro")) == set()
+    assert versions() == [(name, 1) for name in EXPERIMENTS]
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "expected"),
+    [
+        ("jdsr/report/page.py", "\n", "\n\n", {"report"}),
+        ("params.yaml", "plus: true, width: 24", "plus: true, width: 20", {"train@quick_lpcn_plus", "report"}),
+        ("jdsr/models/joint.py", "\n", "\n\n", {"train@quick_joint", "evaluate@quick_joint"}),
+    ],
+)
+def test_an_edit_makes_stale_only_what_it_affects(path, old, new, expected):
+    with edited(path, old, new):
+        assert stale() == expected | {"check"}
+
+
+def test_a_mistyped_key_stops_the_run_before_any_work():
+    with edited("params.yaml", "learning_rate:", "learning_rat:"):
+        output = run("dvc", "repro", check=False)
+    assert "active.experiments.quick_joint.train.learning_rat: unknown key; did you mean 'learning_rate'?" in output
+    assert re.findall(r"Running stage '(.+)':", output) == ["check"]
+    run("dvc", "checkout")
+
+
+def test_results_can_be_pushed_and_pulled(tmp_path):
+    weights = Path("results/quick_joint/train/weights.safetensors")
+    before = weights.read_bytes()
+    run("dvc", "remote", "add", "--local", "--default", "shelf", tmp_path)
+    run("dvc", "push")
+    for folder in (".dvc/cache", "data", weights.parent):
+        shutil.rmtree(folder)
+    run("dvc", "pull")
+    assert weights.read_bytes() == before
+
+
+def test_an_experiment_changes_one_model_and_can_be_compared():
+    output = run("dvc", "exp", "run", "-S", "active.experiments.quick_joint.evaluate.protocol=luma")
+    assert stages_run(output) == {"check", "evaluate@quick_joint", "report"}
+    changes = json.loads(run("dvc", "metrics", "diff", "--json"))
+    assert list(changes) == ["results/quick_joint/evaluate/metrics.json"]
+    run("dvc", "plots", "diff")
+    assert "validation_psnr" in Path("dvc_plots/index.html").read_text()
+    # DVC has rewritten params.yaml without the other profiles' anchors.
+    run("jdsr", "use", "paper")
+    assert "train@lpcn_plus" in run("dvc", "dag", "--dot")
