@@ -47,6 +47,7 @@ stages:
         - jdsr/imaging/resize.py
         - jdsr/imaging/tiff.py
         - jdsr/layout.py
+        - jdsr/memory.py
         - jdsr/settings.py
         - stages/common.py
         - stages/fetch.py
@@ -91,6 +92,7 @@ stages:
         - jdsr/imaging/resize.py
         - jdsr/imaging/tiff.py
         - jdsr/layout.py
+        - jdsr/memory.py
         - jdsr/settings.py
         - jdsr/task.py
         - stages/common.py
@@ -117,6 +119,7 @@ stages:
         - jdsr/imaging/cubic.py
         - jdsr/imaging/resize.py
         - jdsr/layout.py
+        - jdsr/memory.py
         - jdsr/settings.py
         - jdsr/task.py
         - stages/common.py
@@ -144,6 +147,7 @@ stages:
         - jdsr/imaging/cubic.py
         - jdsr/imaging/resize.py
         - jdsr/layout.py
+        - jdsr/memory.py
         - jdsr/settings.py
         - jdsr/task.py
         - stages/common.py
@@ -264,6 +268,7 @@ stages:
         - jdsr/inference/restorer.py
         - jdsr/inference/tiling.py
         - jdsr/layout.py
+        - jdsr/memory.py
         - jdsr/models/build.py
         - jdsr/models/classical.py
         - jdsr/models/layers.py
@@ -317,6 +322,7 @@ stages:
       - jdsr/imaging/resize.py
       - jdsr/imaging/ssim.py
       - jdsr/layout.py
+      - jdsr/memory.py
       - jdsr/report
       - jdsr/settings.py
       - jdsr/task.py

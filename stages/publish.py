@@ -2,7 +2,6 @@ from typing import Any
 
 from jdsr.layout import REPORT
 from jdsr.settings import Params
-from jdsr.tracking.library import collect_garbage_seldom
 from jdsr.tracking.publish import publish_report
 from jdsr.tracking.receipt import registered_run
 from jdsr.tracking.store import TrackingRuntime, open_store
@@ -17,5 +16,4 @@ def main(params: Params) -> None:
 
 
 if __name__ == "__main__":
-    collect_garbage_seldom()
     run_stage(main)

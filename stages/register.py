@@ -1,6 +1,5 @@
 from jdsr.settings import Params
 from jdsr.tracking.experiment import read_experiment
-from jdsr.tracking.library import collect_garbage_seldom
 from jdsr.tracking.receipt import write_receipt
 from jdsr.tracking.register import register
 from jdsr.tracking.store import TrackingRuntime, open_store
@@ -14,5 +13,4 @@ def main(params: Params, name: str) -> None:
 
 
 if __name__ == "__main__":
-    collect_garbage_seldom()
     run_stage(main)

@@ -5,6 +5,7 @@ import importlib
 import sys
 
 from jdsr.errors import short_errors
+from jdsr.memory import collect_rarely
 
 COMMANDS = {
     "develop": "camera raws or mosaics to colour pictures of twice the size",
@@ -33,5 +34,6 @@ def main(argv: list[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(argv or ["--help"])
+    collect_rarely()
     with short_errors():
         return arguments.run(arguments) or 0

@@ -7,12 +7,15 @@ from functools import partial
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("experiment", help="an experiment of the active profile, whose dataset is already in data/")
+    parser.add_argument("--no-tracking", action="store_true", help="send no live curves to MLflow")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from jdsr.errors import JdsrError
     from jdsr.settings import Params
     from jdsr.starts import pin_start
+    from jdsr.tracking.live import live_run
+    from jdsr.tracking.store import TrackingRuntime
     from jdsr.training.drive import drive
     from jdsr.training.in_process import this_process
     from jdsr.training.job import read_job
@@ -29,6 +32,11 @@ def run(arguments: argparse.Namespace) -> None:
         journal = job.journal(root) if worker.rank == 0 else None
         finished = worker.from_first_rank(journal is not None and journal.step == job.recipe.steps)
         if worker.rank == 0:
-            drive(job, root, partial(job.run, worker, root), nullcontext(lambda progress: None))
+            tracker = live_run(params.get(TrackingRuntime, "runtime.tracking"), name, job.key, job.settings)
+            drive(job, root, partial(job.run, worker, root), nullcontext(ignore) if arguments.no_tracking else tracker)
         elif not finished:
-            job.run(worker, root, lambda progress: None)
+            job.run(worker, root, ignore)
+
+
+def ignore(progress: object) -> None:
+    """A listener for ranks, and runs, that tell nobody."""

@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import shutil
 import site
 import socket
 import tempfile
@@ -42,16 +43,20 @@ def ray_session(settings: ClusterSettings, local_cpus: int | None = None) -> Abs
 
 @contextmanager
 def _existing(address: str) -> Iterator[None]:
-    with patch.dict(os.environ, QUIET):
+    with patch.dict(os.environ, QUIET), tempfile.TemporaryDirectory() as snapshot:
         import ray
 
+        # A copy as the working folder: with anything less, workers prefer the live project where they can see it.
+        shutil.copytree(
+            SOURCE_ROOT / "jdsr", f"{snapshot}/jdsr", ignore=shutil.ignore_patterns("__pycache__", "*.safetensors")
+        )
         environment = {name: os.environ[name] for name in FORWARDED if name in os.environ}
         try:
             if address != "auto":
                 # Ray itself would keep trying for minutes.
                 host, _, port = address.rpartition(":")
                 socket.create_connection((host.strip("[]"), int(port)), timeout=3).close()
-            code = {"py_modules": [str(SOURCE_ROOT / "jdsr")], "excludes": ["__pycache__"], "env_vars": environment}
+            code = {"working_dir": snapshot, "env_vars": environment}
             ray.init(address, runtime_env=code, logging_level=logging.ERROR)
         except (OSError, RuntimeError, ray.exceptions.RayError) as error:
             raise JdsrError(

@@ -32,7 +32,7 @@ class Crash:
 
 
 class LeanTrainer(TorchTrainer):
-    """Without the actors that serve Ray Data and tidy up a shared cluster: each takes seconds to start."""
+    """Without two actors that take seconds to start: one serves Ray Data, and the other needs Ray's dashboard."""
 
     def _create_default_callbacks(self) -> list[Any]:
         unused = ("DatasetsCallback", "PlacementGroupCleanerCallback")
@@ -61,7 +61,7 @@ def run_workers(
 
     logging.getLogger("ray.train").setLevel(logging.WARNING)
     with tempfile.TemporaryDirectory(prefix="jdsr", ignore_cleanup_errors=True) as folder:
-        trainer = (LeanTrainer if local else TorchTrainer)(
+        trainer = LeanTrainer(
             on_worker,
             torch_config=Rendezvous(folder=folder if local else None),
             scaling_config=ScalingConfig(

@@ -1,7 +1,5 @@
 """The one place that imports MLflow. It takes seconds to load, and calls home unless told otherwise first."""
 
-import atexit
-import gc
 import os
 from typing import Any
 
@@ -27,9 +25,3 @@ def import_mlflow() -> Any:
     import mlflow.entities
 
     return mlflow
-
-
-def collect_garbage_seldom() -> None:
-    """For a short process, which otherwise spends a third of its time searching MLflow's modules for garbage."""
-    gc.set_threshold(1_000_000)
-    atexit.register(gc.freeze)

@@ -35,6 +35,7 @@ class Job:
     start: Path | None
     settings: dict[str, Any]
     data_key: str  # of all that training reads from the dataset
+    code_key: str
     key: str  # of the settings, data and code; only a run with the same key is ever resumed
 
     def checkpoints(self, storage_root: str) -> Checkpoints:
@@ -57,6 +58,8 @@ class Job:
         return network
 
     def run(self, worker: Worker, storage_root: str, tell: Listener) -> None:
+        if _code_key(self.network) != self.code_key:
+            raise JdsrError(f"{self.name}: the training code has changed since this run began; undo that to resume it")
         try:
             train(self.first_network(), self.data, self.recipe, self.checkpoints(storage_root), worker, tell)
         except torch.OutOfMemoryError:
@@ -99,11 +102,15 @@ def read_job(params: Params, name: str) -> Job:
         "train": recipe.model_dump(mode="json"),
         "patch_size": dataset.patch_size,
     }
-    data_key = _data_key(dataset)
-    key = hash_value([settings, data_key, start and hash_file(start), hash_code(Path(__file__), network.path)])
+    data_key, code_key = _data_key(dataset), _code_key(network)
+    key = hash_value([settings, data_key, start and hash_file(start), code_key])
     if not network.is_built_in:
         network = network.model_copy(update={"file": str(network.path)})  # Ray's workers run in another folder
-    return Job(name, network, recipe, dataset.folder, start, settings, data_key, key)
+    return Job(name, network, recipe, dataset.folder, start, settings, data_key, code_key, key)
+
+
+def _code_key(network: NetworkSettings) -> str:
+    return hash_code(Path(__file__), network.path)
 
 
 def _data_key(dataset: Dataset) -> str:

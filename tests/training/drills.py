@@ -55,9 +55,9 @@ def kill(processes):
 
 
 @contextmanager
-def running(command, **environment):
+def running(command, cwd=None, **environment):
     environment = os.environ | {"PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}"} | environment
-    process = psutil.Popen([str(part) for part in command], env=environment, start_new_session=True)
+    process = psutil.Popen([str(part) for part in command], cwd=cwd, env=environment, start_new_session=True)
     try:
         yield process
     finally:
@@ -68,7 +68,7 @@ def running(command, **environment):
 def torchrun(count):
     options = ["--nproc-per-node", count, "--master-addr", "127.0.0.1", "--master-port", free_port()]
     command = [sys.executable, "-m", "torch.distributed.run", *options, "-m", "jdsr", "train", "tiny"]
-    subprocess.run([str(part) for part in command], check=True)
+    subprocess.run([*map(str, command), "--no-tracking"], check=True)
 
 
 class Watch:

@@ -68,7 +68,7 @@ def job():
 def train(**settings):
     """Train in this process, and give the final weights."""
     configure(**settings)
-    main(["train", "tiny"])
+    main(["train", "tiny", "--no-tracking"])
     return result()
 
 

@@ -76,7 +76,9 @@ def nodes(bucket, monkeypatch):
         started = {}
         for name, role in roles.items():
             (home / name).mkdir()
-            node = started[name] = stack.enter_context(running(start + role, TMPDIR=str(home / name), **quiet))
+            node = started[name] = stack.enter_context(
+                running(start + role, home / name, TMPDIR=str(home / name), **quiet)
+            )
             wait_for(lambda node=node: any("Agent" in " ".join(p.cmdline()[:1]) for p in alive(family(node))))
         yield f"127.0.0.1:{port}", started["second"], home
 

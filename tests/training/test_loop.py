@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from jdsr.datasets.store import Dataset
+from jdsr.errors import JdsrError
 from jdsr.models.weights import read_description
 from jdsr.training import loop
 from jdsr.training.recipe import Recipe
@@ -73,8 +74,11 @@ def test_changed_settings_data_or_code_make_a_new_run_and_keep_the_old():
     code = Path("unruly.py")
     code.write_text(f"# A comment changes no result.\n{code.read_text()}")
     assert job().key == key
+    begun = job()
     code.write_text(code.read_text().replace("0.5 *", "0.6 *"))
     assert job().key != key
+    with pytest.raises(JdsrError, match="code has changed"):  # as for a worker that restarts after the edit
+        begun.run(Worker(torch.device("cpu")), ".jdsr/runs", print)
 
     key, index = job().key, Path("data/mosaics/truth/index.json")
     index.write_text(index.read_text().replace('"split": "train"', '"split": "valid"', 1))

@@ -1,0 +1,155 @@
+"""Inference and training steps, against plain PyTorch and ONNX Runtime on the same networks and weights."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import onnxruntime
+import torch
+from joblib import cpu_count
+from torch import Tensor, nn
+
+from benchmarks.race import Verdict, Work, faster, timed
+from jdsr.hashing import SOURCE_ROOT
+from jdsr.inference.restorer import Restorer
+from jdsr.memory import reuse_freed_memory
+from jdsr.models.build import NetworkSettings, build_network
+from jdsr.models.layers import Conv3x3
+from jdsr.models.network import Network
+from jdsr.settings import Params
+from jdsr.task import Task
+from jdsr.training.learner import Learner
+from jdsr.training.recipe import Recipe
+from jdsr.training.runtime import TrainRuntime
+
+LAYOUTS = {"eager": torch.contiguous_format, "eager channels-last": torch.channels_last}
+MOSAIC = (1, 1, 96, 96)
+# Profile and experiment; then the batch, the input's side and the target on a CPU.
+STEPS = {
+    ("paper", "joint"): (1, 64, 2),
+    ("paper", "lpcn"): (32, 24, 1.3),
+    ("compact", "compact_x4"): (8, 36, 1.3),
+    ("compact", "compact_joint"): (10, 56, 1.3),
+}
+
+
+def inference() -> Iterator[Verdict]:
+    race = partial(timed, threads=cpu_count(), runs=3)
+    rivals = {name: race(_eager_inference, name) for name in LAYOUTS} | {"ONNX Runtime": race(_onnx_inference)}
+    yield faster("Joint network, inference", 2, race(_our_inference), rivals, _difference, 1e-4)
+
+
+def step() -> Iterator[Verdict]:
+    for experiment, (batch, side, target) in STEPS.items():
+        arguments, race = (
+            (experiment, batch, side, "cpu"),
+            partial(timed, threads=cpu_count(), runs=3 if batch == 1 else 9),
+        )
+        rivals = {name: race(_eager_step, *arguments, name) for name in LAYOUTS}
+        yield faster(f"Training step, {experiment[1]}", target, race(_our_step, *arguments), rivals, _relative, 1e-3)
+
+
+def gpu() -> Iterator[Verdict]:
+    if not torch.cuda.is_available():
+        print("There is no GPU, so its training step is not timed.")
+        return
+    from jdsr.evaluation.cost import count_flops
+
+    arguments, race = (("paper", "joint"), 16, 64, "cuda"), partial(timed, threads=cpu_count(), runs=20)
+    ours, eager = race(_our_step, *arguments), race(_eager_step, *arguments, "eager")
+    share = 3 * count_flops(_network("paper", "joint")) * 16 * 64**2 / ours.seconds / peak_flops("cuda")
+    yield faster(f"Training step on a GPU, at {share:.0%} of its peak", 3, ours, {"eager": eager}, _relative, 0.1)
+
+
+def peak_flops(device: str) -> float:
+    """Of a large matrix product: float32 on a CPU, bfloat16 on a GPU."""
+    side = 2048 if device == "cpu" else 8192
+    return 2 * side**3 / timed(_product, side, device, threads=cpu_count(), runs=9).seconds
+
+
+def _product(side: int, device: str) -> Work:
+    matrix = torch.rand(side, side, device=device, dtype=torch.float32 if device == "cpu" else torch.bfloat16)
+    return lambda: (matrix @ matrix)[0, 0].item()
+
+
+def _network(profile: str, name: str, plain: bool = False) -> Network:
+    params = Params(SOURCE_ROOT / "params.yaml")
+    where = f"profiles.{profile}.experiments.{name}"
+    task = params.get(Task, f"profiles.{profile}.datasets.{params.get(str, f'{where}.dataset')}.task")
+    torch.manual_seed(0)
+    network = build_network(params.get(NetworkSettings, f"{where}.network"), task)
+    for layer in network.modules():
+        if isinstance(layer, Conv3x3):
+            if not layer.weight.any():
+                layer.reset_parameters()  # or no gradient would reach the layers before it
+            if plain:
+                layer.forward = partial(nn.Conv2d.forward, layer)  # type: ignore[method-assign]
+    return network
+
+
+def _our_inference() -> Work:
+    reuse_freed_memory()
+    restorer, mosaic = Restorer(_network("paper", "joint"), torch.device("cpu")), torch.rand(MOSAIC)
+    return lambda: restorer(mosaic).numpy()
+
+
+def _eager_inference(layout: str) -> Work:
+    network = _network("paper", "joint", plain=True).to(memory_format=LAYOUTS[layout])  # type: ignore[call-overload]
+    mosaic = torch.rand(MOSAIC)
+    return torch.inference_mode()(lambda: network(mosaic).numpy())
+
+
+def _onnx_inference() -> Work:
+    network, mosaic = _network("paper", "joint", plain=True).eval(), torch.rand(MOSAIC)
+    torch.onnx.export(network, (mosaic,), "joint.onnx", input_names=["mosaic"], verbose=False)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = cpu_count()
+    session = onnxruntime.InferenceSession("joint.onnx", options, ["CPUExecutionProvider"])
+    return lambda: session.run(None, {"mosaic": mosaic.numpy()})[0]
+
+
+def _batch(task: Task, batch: int, side: int) -> tuple[Tensor, Tensor]:
+    large = side * task.scale
+    return torch.rand(batch, task.input_channels, side, side), torch.rand(batch, task.output_channels, large, large)
+
+
+def _first_gradient(network: Network) -> np.ndarray:
+    """That of the first layer, which every other layer's backward pass has shaped."""
+    gradient = next(network.parameters()).grad
+    assert gradient is not None
+    return gradient.cpu().numpy().copy()
+
+
+def _our_step(experiment: tuple[str, str], batch: int, side: int, device: str) -> Work:
+    network = _network(*experiment)
+    inputs, targets = _batch(network.task, batch, side)
+    worker = TrainRuntime().start_worker(torch.device(device), cpu_count())
+    learner = Learner(network, Recipe(steps=1, batch=batch, loss="mse"), worker)
+
+    def work() -> np.ndarray:
+        learner.step(0, inputs, targets, network.task.scale)
+        return _first_gradient(network)
+
+    return work
+
+
+def _eager_step(experiment: tuple[str, str], batch: int, side: int, device: str, layout: str) -> Work:
+    network = _network(*experiment, plain=True).to(device, memory_format=LAYOUTS[layout])  # type: ignore[call-overload]
+    inputs, targets = _batch(network.task, batch, side)
+    optimiser = torch.optim.Adam(network.parameters(), 1e-4)
+
+    def work() -> np.ndarray:
+        optimiser.zero_grad()
+        nn.functional.mse_loss(network(inputs.to(device)), targets.to(device)).backward()
+        optimiser.step()
+        return _first_gradient(network)
+
+    return work
+
+
+def _difference(first: np.ndarray, second: np.ndarray) -> float:
+    return np.abs(first - second).max()
+
+
+def _relative(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.linalg.norm(first - second) / np.linalg.norm(second))
