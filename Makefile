@@ -25,7 +25,7 @@ lint: install
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 
-rehearse: install  ## the paper profile at full network size, on generated pictures served from loopback
+rehearse: install  ## the paper profile at full network size, on stand-ins served from loopback; needs JDSR_TEST_DATA
 	$(RUN) python -m tests.datasets.rehearsal
 
 bench: install  ## our speed beside each alternative's

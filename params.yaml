@@ -47,31 +47,32 @@ profiles:
           samples: {kind: scikit-image}
         prepare: {}
         task: {scale: 4, channels: luma, shrink: bicubic}
-        patches: {size: 48, stride: 24}
+        patches: {size: 64, stride: 24}
     experiments:  # each name is also that of the registered model
       quick_joint:
         dataset: quick_mosaics
         network:
           file: jdsr/models/joint.py
-          width: 32
-          blocks: 2
+          width: 24
+          blocks: 3
           skip: true  # not in the paper: learn only what classical interpolation misses
         train:
-          steps: 300
+          steps: 600
           batch: 8  # global, whatever the number of workers
-          loss: l1
-          optimiser: soap  # not in the papers; Adam needs many times the steps
-          learning_rate: 0.004
+          loss: l1  # or mse, charbonnier
+          optimiser: soap  # not in the papers; adam needs many times the steps
+          learning_rate: 0.015
           betas: [0.9, 0.99]
-          schedule: linear
-          warmup: 10
-          crops: random
+          schedule: linear  # or constant, step, cosine
+          warmup: 10  # steps
+          crops: random  # or grid
           candidates: 2  # each sample is the most detailed of this many patches
-          flips: true
-          log_every: 20
-          validate_every: 100
+          flips: true  # and transposes
+          recolour: 0.5  # the share of samples given other, stronger colours
+          log_every: 20  # steps
+          validate_every: 100  # steps; the best of these checkpoints is kept
         evaluate:
-          protocol: rgb
+          protocol: rgb  # or luma
           compare_with: jdsr/models/classical.py  # the baselines alone; or another model's weights file
         register:
           promote: false  # true makes each new version the champion if it earns that
@@ -80,35 +81,37 @@ profiles:
         network: {file: jdsr/models/lpcn.py, plus: false, width: 32, strides: [2, 1, 1], skip: true}
         train:
           steps: 400
-          batch: 16
+          batch: 12
           loss: l1
           optimiser: soap
-          learning_rate: 0.004
+          learning_rate: 0.012
           betas: [0.9, 0.99]
           schedule: linear
           warmup: 10
           crops: random
           candidates: 2
           flips: true
+          recolour: 0.5
           log_every: 20
           validate_every: 100
         evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
         register: {promote: false}
       quick_lpcn_plus:
         dataset: quick_x4
-        network: {file: jdsr/models/lpcn.py, plus: true, width: 24, strides: [2, 1, 1], skip: true}
+        network: {file: jdsr/models/lpcn.py, plus: true, width: 16, strides: [2, 1, 1], skip: true}
         train:
-          steps: 300
+          steps: 500
           batch: 8
           loss: l1
           optimiser: soap
-          learning_rate: 0.004
+          learning_rate: 0.012
           betas: [0.9, 0.99]
           schedule: linear
           warmup: 10
           crops: random
           candidates: 2
           flips: true
+          recolour: 0.5
           log_every: 20
           validate_every: 100
         evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
@@ -200,7 +203,7 @@ profiles:
           strides: [1, 2, 1, 1, 1]  # ours: one for each encoder layer, which the decoder mirrors
           skip: false
         train: &lpcn_recipe
-          steps: 250000  # ours
+          steps: 150000  # ours
           batch: 128
           seed: 0
           loss: mse
@@ -227,7 +230,7 @@ profiles:
           strides: [1, 2, 1, 1, 1]
           skip: false
         train:
-          steps: 250000
+          steps: 150000
           batch: 128
           seed: 0
           loss: mse
@@ -445,7 +448,7 @@ profiles:
         network: {file: jdsr/models/compact.py, width: 64, blocks: 6}
         train:
           start_from: joint
-          steps: 2500
+          steps: 1500
           batch: 10
           optimiser: soap
           learning_rate: 0.002

@@ -5,13 +5,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from jdsr.models.classical import PackedInterpolate
-from jdsr.models.layers import Conv3x3, start_at_zero
+from jdsr.models.layers import RESIDUAL_GAIN, Conv3x3, centred, start_at_zero
 from jdsr.models.network import Geometry, Network
 from jdsr.settings import Settings
 from jdsr.task import Task
-
-# The residual is small. Features near 1 and a scaled output let one learning rate suit the last layer too.
-INPUT_GAIN, OUTPUT_GAIN = 8.0, 0.02
 
 
 class CompactArchitecture(Settings):
@@ -38,10 +35,10 @@ class Compact(Network):
 
     def forward(self, observed: Tensor) -> Tensor:
         packed = functional.pixel_unshuffle(observed, self.task.period)
-        features = self.head((packed - 0.5) * INPUT_GAIN)
+        features = self.head(centred(packed))
         for block in self.blocks:
             features = block(features).add_(features)
-        return functional.pixel_shuffle(self.skip(packed).add_(self.tail(features), alpha=OUTPUT_GAIN), self.zoom)
+        return functional.pixel_shuffle(self.skip(packed).add_(self.tail(features), alpha=RESIDUAL_GAIN), self.zoom)
 
 
 NETWORK = Compact

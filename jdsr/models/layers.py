@@ -9,6 +9,9 @@ from jdsr.models.winograd import Winograd
 WINOGRAD_CHANNELS = 40
 WINOGRAD_PIXELS = 1024
 
+# What interpolation misses is small. Scaling a residual branch lets one learning rate suit its last layer too.
+INPUT_GAIN, RESIDUAL_GAIN = 8.0, 0.02
+
 
 class Conv3x3(nn.Conv2d):
     """A 3x3 convolution that keeps the size, by the faster way for its device and shape."""
@@ -37,3 +40,8 @@ def start_at_zero(layer: nn.Module) -> None:
     """Make a residual branch add nothing at first, so that training starts from what it skips."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
+
+
+def centred(pictures: Tensor) -> Tensor:
+    """The input of a residual branch, spread so that its features start near 1."""
+    return (pictures - 0.5) * INPUT_GAIN

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from jdsr.models.layers import Conv3x3, start_at_zero
+from jdsr.models.layers import RESIDUAL_GAIN, Conv3x3, centred, start_at_zero
 from jdsr.models.network import EnlargingNetwork
 from jdsr.settings import Settings
 from jdsr.task import Task
@@ -80,12 +80,12 @@ class Lpcn(EnlargingNetwork):
         self.geometry = self.refining_geometry(multiple=pooling * math.prod(strides), halo=pooling * reach)
 
     def refine(self, enlarged: Tensor) -> Tensor:
-        source = enlarged - 0.5 if self.architecture.skip else enlarged
+        source = centred(enlarged) if self.architecture.skip else enlarged
         picture = self.replica_output(self.encoder_decoder(self.fuse_replicas(source)))
         if self.architecture.plus:
             second = self.whole_output(self.encoder_decoder(self.whole_input(source)))
             picture = self.mix(torch.cat([picture, second], dim=1))
-        return enlarged + picture if self.architecture.skip else picture
+        return enlarged + RESIDUAL_GAIN * picture if self.architecture.skip else picture
 
 
 NETWORK = Lpcn

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 from torch import Tensor, nn
 
-from jdsr.models.layers import start_at_zero
+from jdsr.models.layers import RESIDUAL_GAIN, centred, start_at_zero
 from jdsr.models.network import EnlargingNetwork
 from jdsr.settings import Settings
 from jdsr.task import Task
@@ -37,7 +37,11 @@ class Srcnn(EnlargingNetwork):
         self.geometry = self.refining_geometry(multiple=1, halo=first // 2 + second // 2 + third // 2)
 
     def refine(self, enlarged: Tensor) -> Tensor:
-        return enlarged + self.layers(enlarged - 0.5) if self.architecture.skip else self.layers(enlarged)
+        return (
+            enlarged + RESIDUAL_GAIN * self.layers(centred(enlarged))
+            if self.architecture.skip
+            else self.layers(enlarged)
+        )
 
 
 NETWORK = Srcnn

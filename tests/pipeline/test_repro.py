@@ -88,7 +88,7 @@ def test_a_second_run_with_other_workers_repeats_nothing():
     ("path", "old", "new", "expected"),
     [
         ("jdsr/report/page.py", "\n", "\n\n", {"report"}),
-        ("params.yaml", "plus: true, width: 24", "plus: true, width: 20", {"train@quick_lpcn_plus", "report"}),
+        ("params.yaml", "plus: true, width: 16", "plus: true, width: 20", {"train@quick_lpcn_plus", "report"}),
         ("jdsr/models/joint.py", "\n", "\n\n", {"train@quick_joint", "evaluate@quick_joint"}),
     ],
 )
