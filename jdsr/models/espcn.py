@@ -37,9 +37,9 @@ class Espcn(Network):
         self.geometry = Geometry(multiple=1, halo=4)
 
     def forward(self, small: Tensor) -> Tensor:
-        return (
-            self.layers(small) if self.skip is None else self.skip(small) + RESIDUAL_GAIN * self.layers(centred(small))
-        )
+        if self.skip is None:
+            return self.layers(small)
+        return self.skip(small) + RESIDUAL_GAIN * self.layers(centred(small))
 
 
 NETWORK = Espcn

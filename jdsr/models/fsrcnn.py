@@ -41,9 +41,9 @@ class Fsrcnn(Network):
         self.geometry = Geometry(multiple=1, halo=3 + architecture.mapping_layers + 3 // scale)
 
     def forward(self, small: Tensor) -> Tensor:
-        return (
-            self.layers(small) if self.skip is None else self.skip(small) + RESIDUAL_GAIN * self.layers(centred(small))
-        )
+        if self.skip is None:
+            return self.layers(small)
+        return self.skip(small) + RESIDUAL_GAIN * self.layers(centred(small))
 
 
 NETWORK = Fsrcnn

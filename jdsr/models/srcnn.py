@@ -37,11 +37,9 @@ class Srcnn(EnlargingNetwork):
         self.geometry = self.refining_geometry(multiple=1, halo=first // 2 + second // 2 + third // 2)
 
     def refine(self, enlarged: Tensor) -> Tensor:
-        return (
-            enlarged + RESIDUAL_GAIN * self.layers(centred(enlarged))
-            if self.architecture.skip
-            else self.layers(enlarged)
-        )
+        if not self.architecture.skip:
+            return self.layers(enlarged)
+        return enlarged + RESIDUAL_GAIN * self.layers(centred(enlarged))
 
 
 NETWORK = Srcnn
