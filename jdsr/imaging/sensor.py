@@ -11,7 +11,7 @@ from jdsr.errors import JdsrError
 from jdsr.imaging.cfa import FILTERS
 from jdsr.imaging.files import reading
 from jdsr.imaging.mosaic import Levels, Mosaic, Stated
-from jdsr.imaging.raw import open_raw, postprocess
+from jdsr.imaging.raw import black_levels, open_raw, postprocess, site_channels
 from jdsr.imaging.shot import read_shot
 
 ORIENTATION_OF_FLIP = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}
@@ -22,17 +22,15 @@ def read_sensor(path: Path, stated: Stated) -> Mosaic:
     with reading(path), open_raw(path) as raw:
         if cause := _why_no_mosaic(raw):
             raise JdsrError(f"{path}: {cause}; run `jdsr upscale` on it, which lets LibRaw develop it first")
-        sizes = raw.sizes
-        # The pattern starts at the sensor's corner, and the picture at the margins.
-        channels = np.roll(raw.raw_pattern, (-sizes.top_margin, -sizes.left_margin), (0, 1))
+        sizes, channels, channel_black = raw.sizes, site_channels(raw), black_levels(path, raw)
         tile = np.array([FILTERS[letter] for letter in raw.color_desc.decode()], np.float32)[channels]
         samples = raw.raw_image_visible.copy()
-        black = np.array(raw.black_level_per_channel, float)[channels]
+        black = np.array(channel_black, float)[channels]
         shot = read_shot(path, raw)
         white = raw.white_level
         saturation = _early_saturation(samples, len(tile), black.max(), white)
         visible = raw.raw_image_visible  # taken first: developing halves the sizes that rawpy reports
-        own = Levels(black, white, _white_balance(raw)[channels], saturation)
+        own = Levels(black, white, _white_balance(raw, channel_black)[channels], saturation)
         return Mosaic(
             samples,
             tile,
@@ -56,11 +54,11 @@ def _why_no_mosaic(raw: Any) -> str | None:
     return None
 
 
-def _white_balance(raw: Any) -> np.ndarray:
+def _white_balance(raw: Any, black: list[int]) -> np.ndarray:
     """The gain for each of LibRaw's four channels: as shot, or LibRaw's estimate where the file has none."""
     gains = np.array(raw.camera_whitebalance)
     if not (gains[:3] > 0).all():
-        postprocess(raw, half_size=True)
+        postprocess(raw, black, half_size=True)
         gains = np.array(raw.auto_whitebalance)
     gains[3] = gains[3] or gains[1]  # the second green is often left at 0
     return gains

@@ -31,11 +31,17 @@ def assert_like_libraw(developed, path, grid=(3, 4)):
 @pytest.mark.parametrize("cfa", BAYER_PHASES)
 @pytest.mark.parametrize(("orientation", "quarter_turns"), [(1, 0), (6, 1), (3, 2), (8, 3)])
 def test_the_shipped_model_gives_libraws_colours_and_the_true_ones(tmp_path, cfa, orientation, quarter_turns):
-    path = write_chart(
-        tmp_path / "chart.dng", cfa=cfa, orientation=orientation, margins=(3, 5), black=(511, 512, 514, 513)
+    developed = jdsr.develop(write_chart(tmp_path / "chart.dng", cfa=cfa, orientation=orientation, margins=(3, 5)))
+    # LibRaw misplaces black levels after an odd margin, so it gets the same sites behind even ones.
+    twin = write_dng(
+        tmp_path / "twin.dng",
+        dng.expose(dng.camera_light(dng.chart_light(145, 193)), cfa)[1:, 1:],
+        cfa[::-1],
+        dng.BLACK[::-1],
+        margins=(4, 6),
+        orientation=orientation,
     )
-    developed = jdsr.develop(path)
-    assert_like_libraw(developed, path, (4, 3) if quarter_turns % 2 else (3, 4))
+    assert_like_libraw(developed, twin, (4, 3) if quarter_turns % 2 else (3, 4))
     colours = patch_colours(np.rot90(developed, quarter_turns))
     assert np.abs(colours - CHART).max() <= 3
     assert np.ptp(colours[GREYS], axis=1).max() <= 2
@@ -44,13 +50,29 @@ def test_the_shipped_model_gives_libraws_colours_and_the_true_ones(tmp_path, cfa
 
 @pytest.mark.parametrize("margins", [(0, 0), (2, 4), (3, 4), (2, 5), (3, 5)])
 @pytest.mark.parametrize("cfa", BAYER_PHASES)
-def test_margins_and_unequal_black_levels_are_read_as_libraw_reads_them(tmp_path, classical, cfa, margins):
-    path = write_chart(tmp_path / "chart.dng", cfa=cfa, margins=margins, black=(500, 515, 530, 545))
-    developed = jdsr.develop(path, model=classical["bayer"])
-    assert_like_libraw(developed, path)
-    # LibRaw 0.22 rounds a DNG's odd margin up, and moves the colour pattern with it but not the black levels.
-    if margins[0] % 2 == margins[1] % 2 == 0:
-        assert np.abs(patch_colours(developed) - CHART).max() <= 1
+def test_black_levels_start_at_the_active_area(tmp_path, classical, cfa, margins):
+    path = write_chart(tmp_path / "chart.dng", cfa=cfa, margins=margins, black=(256, 700, 1100, 1500))
+    assert np.abs(patch_colours(jdsr.develop(path, model=classical["bayer"])) - CHART).max() <= 1
+    errors = np.abs(patch_colours(read_picture(path).pixels) - CHART)
+    errors[BLOWN] = 0  # in LibRaw's development, a site with a higher black level never reaches white
+    assert errors.max() <= 1
+
+
+@pytest.mark.parametrize(("repeat", "sites"), [((2, 2), [0, 1, 2, 3]), ((2, 1), [0, 0, 1, 1]), ((1, 2), [0, 1, 0, 1])])
+def test_black_levels_may_be_fractions_behind_a_preview_as_adobe_writes_them(tmp_path, classical, repeat, sites):
+    levels = np.array([256, 700, 1100, 1500])
+    plain = write_chart(tmp_path / "plain.dng", margins=(3, 5), black=levels[sites].tolist())
+    with tifffile.TiffFile(plain) as file:
+        codes = file.asarray()
+        tags = {tag.code: (tag.code, tag.dtype, tag.count, tag.value) for tag in file.pages.first.tags}
+    fractions = [part for level in levels[: max(sites) + 1].tolist() for part in (256 * level, 256)]
+    black = [(50713, "H", 2, repeat), (50714, "2I", len(fractions) // 2, fractions)]
+    with tifffile.TiffWriter(tmp_path / "adobe.dng") as file:
+        shot = [tags[code] for code in (271, 272, 50706, 50721, 50728, 50778)]
+        file.write(np.zeros((24, 32, 3), np.uint8), subfiletype=1, subifds=1, extratags=shot)
+        sensor = [tags[code] for code in (33421, 33422, 50717, 50829)]
+        file.write(codes, photometric="cfa", subfiletype=0, extratags=sensor + black)
+    assert np.abs(patch_colours(jdsr.develop(tmp_path / "adobe.dng", model=classical["bayer"])) - CHART).max() <= 1
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
