@@ -50,6 +50,15 @@ def _exif_tags(path: Path) -> dict[Any, Any]:
     try:
         with warnings.catch_warnings(action="ignore"):
             exif.load(content[header.start() :])
-            return dict(exif) | exif.get_ifd(ExifTags.IFD.Exif)
+            tags = dict(exif) | exif.get_ifd(ExifTags.IFD.Exif)
     except (SyntaxError, ValueError, TypeError, OSError, struct.error):
         return {}  # damaged metadata is no reason to lose the picture
+    return {tag: _as_written(value) if isinstance(value, str) else value for tag, value in tags.items()}
+
+
+def _as_written(text: str) -> str:
+    """Pillow reads EXIF's text as Latin-1, but photo software writes UTF-8."""
+    try:
+        return text.encode("latin-1").decode()
+    except UnicodeError:
+        return text

@@ -113,7 +113,7 @@ def _exif(shot: Shot) -> bytes:
     for tag, value in shot.items():
         # EXIF keeps the tags that it added to TIFF in a directory of their own.
         directory = exif.get_ifd(ExifTags.IFD.Exif) if tag >= ExifTags.Base.ExposureTime else exif
-        directory[tag] = value
+        directory[tag] = value.encode() if isinstance(value, str) else value  # Pillow would turn accents into ?
     return exif.tobytes()
 
 

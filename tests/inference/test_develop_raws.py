@@ -130,6 +130,15 @@ def test_the_file_has_a_profile_and_the_shot(tmp_path, classical, jdsr_command, 
     assert "Orientation" not in tags
 
 
+@pytest.mark.parametrize("suffix", ["tif", "png", "jpg"])
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_a_copyright_keeps_its_accents(tmp_path, classical, suffix, encoding):
+    path = write_chart(tmp_path / "chart.dng", (48, 64), tags=[(33432, "s", 0, "© José".encode(encoding))])
+    jdsr.develop(path, tmp_path / f"out.{suffix}", model=classical["bayer"])
+    with Image.open(tmp_path / f"out.{suffix}") as image:
+        assert image.getexif()[ExifTags.Base.Copyright].encode("latin-1").decode() == "© José"
+
+
 def test_a_ramp_keeps_its_levels(tmp_path, classical):
     light = np.broadcast_to(np.linspace(0, 1, 1000)[:, None], (32, 1000, 3))
     path = write_dng(tmp_path / "ramp.dng", dng.expose(dng.camera_light(light)))
