@@ -15,7 +15,7 @@ from jdsr.evaluation.benchmarks import recognise, signature
 from jdsr.evaluation.protocol import Protocol
 from jdsr.hashing import hash_value
 from jdsr.imaging.colour import to_float, to_uint8
-from jdsr.imaging.files import find_pictures, read_picture
+from jdsr.imaging.files import find_pictures, printable, read_picture
 from jdsr.task import Task
 
 # From a picture's name and ground truth to a result, which may lack a few of the last rows and columns.
@@ -41,7 +41,8 @@ def score_folder(folder: Path, answer: Answer, protocol: Protocol) -> dict[str, 
         except JdsrError as error:
             problems.append(str(error))
             continue
-        pictures[name.as_posix()] = protocol.measure(truth[: output.shape[0], : output.shape[1]], output, grey)
+        covered = truth[: output.shape[0], : output.shape[1]]
+        pictures[printable(name.as_posix())] = protocol.measure(covered, output, grey)
         digests.append(pixel_digest(truth))
         signatures.append(signature(truth, grey))
     if problems:

@@ -16,6 +16,8 @@ DECODERS: dict[bytes, type[ImageFile.ImageFile]] = {
     b"RIFF": WebPImagePlugin.WebPImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
 }
+# Pillow refuses a whole PNG for one compressed chunk above 1 MB, and editors' XMP and colour profiles get larger.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 # libpng warns of harmless things, such as every interlaced file, and names no file. Real damage raises.
 logging.getLogger("imagecodecs").addFilter(lambda record: not record.getMessage().startswith("PNG warning"))
 

@@ -8,7 +8,10 @@ from pathlib import Path
 from jdsr.errors import JdsrError
 from jdsr.imaging.picture import Picture
 
-PICTURE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+PICTURE_SUFFIXES = frozenset(
+    {".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+    | {".avif", ".heic", ".heif", ".hif", ".jxl"}  # not readable, but photographs, whose loss the user must hear of
+)
 RAW_SUFFIXES = frozenset(
     {".3fr", ".arw", ".bay", ".cap", ".cr2", ".cr3", ".crw", ".cs1", ".dcr", ".dcs", ".dng", ".drf", ".eip", ".erf"}
     | {".fff", ".iiq", ".k25", ".kc2", ".kdc", ".mdc", ".mef", ".mos", ".mrw", ".nef", ".nrw", ".orf", ".ori"}
@@ -39,6 +42,11 @@ def find_pictures(folder: Path) -> list[Path]:
         paths = (Path(parent, name) for name in names if not name.startswith("."))
         found += [path for path in paths if is_raw(path) or path.suffix.lower() in PICTURE_SUFFIXES]
     return sorted(found)
+
+
+def printable(name: str) -> str:
+    """A file's name as text that can be written anywhere. Old disks hold names that are not valid UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def read_picture(path: Path) -> Picture:

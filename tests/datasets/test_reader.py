@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from jdsr.errors import JdsrError
 from jdsr.imaging.files import find_pictures, read_picture
@@ -143,6 +143,22 @@ def test_what_is_written_is_read_back_here_and_by_opencv(tmp_path_factory, heigh
     assert picture.icc == (None if picture.grey else srgb_profile())
     if picture.alpha is None or suffix == "png":
         assert np.array_equal(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH), picture.rgb())
+
+
+def test_a_png_may_carry_megabytes_of_editing_history(tmp_path):
+    pixels, history = noise((8, 8, 3)), PngImagePlugin.PngInfo()
+    history.add_itxt("XML:com.adobe.xmp", "<li>x</li>" * 1_200_000, zip=True)
+    Image.fromarray(pixels).save(tmp_path / "a.png", pnginfo=history)
+    assert np.array_equal(read_picture(tmp_path / "a.png").pixels, pixels)
+
+
+def test_a_phones_or_browsers_picture_is_read_or_named_but_never_passed_over(tmp_path):
+    Image.fromarray(noise((8, 8, 3))).save(tmp_path / "a.jfif")
+    (tmp_path / "b.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(100))
+    jpeg, heic = find_pictures(tmp_path)
+    assert read_picture(jpeg).pixels.shape == (8, 8, 3)
+    with pytest.raises(JdsrError, match=r"b\.HEIC: not a picture that jdsr reads; use PNG"):
+        read_picture(heic)
 
 
 def test_a_raw_is_developed_as_shot_and_not_brightened(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -45,6 +46,16 @@ def test_another_tools_files_are_scored_in_any_format(score, shave):
     assert result["psnr"] == pytest.approx(np.mean([peak_signal_noise_ratio(p, p // 8 * 8) for p in inner]))
     assert 0.8 < result["ssim"] < 1
     assert (result["protocol"], result["shave"], len(result["pictures"])) == ("rgb", shave, 3)
+
+
+def test_a_name_that_is_not_utf_8_is_printed(tmp_path, capsys):
+    try:
+        for folder in ("truth", "out"):
+            write_picture(tmp_path / folder / os.fsdecode(b"\xe9t\xe9.png"), Picture(next(iter(PICTURES.values()))))
+    except OSError:
+        pytest.skip("this file system allows only UTF-8 names")
+    assert main(["score", "--truth", "truth", "--outputs", "out"]) == 0
+    assert r"\xe9t\xe9.png" in capsys.readouterr().out
 
 
 def test_results_may_be_deeper_cropped_to_a_multiple_and_renamed(score, tmp_path):

@@ -9,7 +9,7 @@ from jdsr.datasets.file_hashes import hash_files
 from jdsr.datasets.kinds.base import Source, draw
 from jdsr.datasets.selection import Selection, Split
 from jdsr.errors import JdsrError
-from jdsr.imaging.files import find_pictures
+from jdsr.imaging.files import find_pictures, printable
 from jdsr.layout import in_workspace
 
 
@@ -37,7 +37,8 @@ class FolderSource(Source):
         entries, notes = [], []
         for file, sha256 in zip(files, hash_files(files), strict=True):
             path = file.relative_to(folder).as_posix()
-            entries.append(self.entry(name, path, self._split(path), path=path, folder=self.path, sha256=sha256))
+            id, split = printable(path), self._split(path)
+            entries.append(self.entry(name, id, split, path=path, folder=self.path, sha256=sha256))
         if self.split == "auto" and self.test_share and all(entry.split != "test" for entry in entries):
             notes.append(f"{name}: no picture fell to the test split; add photographs, or a source with `split: test`")
         return Selection(entries, notes)
