@@ -50,8 +50,8 @@ def prepare(
     download_missing(fetched.entries, downloads)
     failures = make_missing_truth(fetched.entries, downloads, mapper or on_cores(runtime.workers))
     kept, unusable = _filter(fetched.entries, failures, settings.min_side, runtime)
-    _show(unusable)
     _check_share(fetched.entries, unusable, settings.max_left_out)
+    _show(unusable)
     kept, leaked = _drop_leaks(kept, settings.leak_similarity)
     _show(leaked)
 
@@ -91,6 +91,7 @@ def _check_share(entries: list[Entry], unusable: LeftOut, limit: float) -> None:
     totals = Counter(entry.source for entry in entries)
     for source, count in Counter(entry.source for entry, _ in unusable).items():
         if count / totals[source] > limit:
+            _show(unusable, len(unusable))  # there will be no summary to list them
             raise JdsrError(
                 f"source '{source}': {count:,} of {totals[source]:,} pictures are unreadable or too small, "
                 f"more than prepare.max_left_out ({limit:g}); mend or remove them, or raise that share"
@@ -134,11 +135,11 @@ def _cut_strip(picture: Kept, min_side: int) -> list[Kept]:
     return parts
 
 
-def _show(left_out: LeftOut) -> None:
-    for entry, reason in left_out[:MAX_LISTED]:
+def _show(left_out: LeftOut, most: int = MAX_LISTED) -> None:
+    for entry, reason in left_out[:most]:
         print(f"left out {entry.source}/{entry.id}: {reason}", file=sys.stderr)
-    if len(left_out) > MAX_LISTED:
-        print(f"left out {len(left_out) - MAX_LISTED:,} more; the dataset's summary lists all", file=sys.stderr)
+    if len(left_out) > most:
+        print(f"left out {len(left_out) - most:,} more; the dataset's summary lists all", file=sys.stderr)
 
 
 def _write(output: Path, pictures: list[Kept], left_out: LeftOut, notes: list[str]) -> None:

@@ -1,5 +1,8 @@
 import os
 import shutil
+import signal
+import subprocess
+import sys
 import tracemalloc
 from functools import partial
 from pathlib import Path
@@ -22,8 +25,25 @@ from jdsr.errors import JdsrError
 from jdsr.imaging.files import find_pictures
 from jdsr.imaging.resize import shrink_progressive
 from tests.datasets.helpers import add_photos, contents, folder, left_out, prepared, save, scene, selected
+from tests.helpers import ROOT
 
 SOURCES = {"mine": folder("photos", "train"), "held": folder("held", "valid")}
+KILLED_IN_THE_THIRD_PICTURE = f"""
+import os, signal, sys
+from jdsr.datasets.cache import DataRuntime
+from tests.datasets.helpers import prepared
+
+renames = []
+
+def kill(event, arguments):
+    if event == "os.rename" and "truth" in str(arguments[1]) and str(arguments[1]).endswith(sys.argv[1]):
+        renames.append(arguments[1])
+        if len(renames) == 3:  # the file is written, but does not have its name yet
+            os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(kill)
+prepared({SOURCES!r}, runtime=DataRuntime(workers=1))
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -66,18 +86,14 @@ def test_a_change_of_code_prepares_everything_again(decoded, monkeypatch):
     assert len(decoded) == 4
 
 
-def test_a_run_that_died_half_way_does_only_the_rest(decoded):
-    def dying(function, jobs):
-        yield from map(function, jobs[:3])
-        jobs[2].array.with_suffix(".json").unlink()  # between its two writes
-        raise KeyboardInterrupt
-
+@pytest.mark.parametrize("suffix", [".npy", ".json"])
+def test_a_run_that_was_killed_half_way_does_only_the_rest(decoded, suffix):
     add_photos("photos", range(6))
-    with pytest.raises(KeyboardInterrupt):
-        prepare(selected(**SOURCES), PrepareSettings(), DataRuntime(), Path("set/truth"), dying)
-    decoded.clear()
+    command = [sys.executable, "-c", KILLED_IN_THE_THIRD_PICTURE, suffix]
+    assert subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT)}).returncode == -signal.SIGKILL
+    assert [path.suffix for path in Path(".jdsr/data/truth").glob(".partial-*")] == [suffix]
     prepared(SOURCES)
-    assert len(decoded) == 5
+    assert sorted(decoded) == [f"photo{number}.png" for number in range(1, 6)]
     prepared(SOURCES, "whole", DataRuntime(cache="fresh", workers=1))
     assert contents("set") == contents("whole")
 
@@ -125,13 +141,21 @@ def test_unusable_pictures_are_left_out_with_their_reasons(capsys, project):
     assert project.name not in str(reasons)
 
 
+def test_a_stage_that_fails_names_every_unusable_picture(capsys):
+    add_photos("photos", range(30), height=20)
+    with pytest.raises(JdsrError, match="30 of 30 pictures"):
+        prepared(SOURCES)
+    assert capsys.readouterr().err.count("too small") == 30
+
+
 def test_a_name_that_is_not_utf_8_survives():
     add_photos("photos", [0])
     try:
         save(os.fsdecode(b"photos/\xe9t\xe9.png"), scene(1))
     except OSError:
         pytest.skip("this file system allows only UTF-8 names")
-    assert len(prepared(SOURCES).split("train")) == 2
+    # Later stages write the ids into CSV and HTML, as UTF-8.
+    assert [picture.id for picture in prepared(SOURCES).split("train")] == ["photo0.png", r"\xe9t\xe9.png"]
 
 
 def test_copies_of_held_out_pictures_leave_the_training_split():
