@@ -4,8 +4,7 @@ stages:
   check:
     desc: Check params.yaml before any work
     cmd: python -m stages.check
-    params: [active]
-    deps: [jdsr, stages/check.py, stages/common.py]
+    always_changed: true  # it reads all of params.yaml, `runtime` included, and builds every network
     outs: [results/_checked]
 
   select:

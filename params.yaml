@@ -203,7 +203,7 @@ profiles:
           strides: [1, 2, 1, 1, 1]  # ours: one for each encoder layer, which the decoder mirrors
           skip: false
         train: &lpcn_recipe
-          steps: 150000  # ours
+          steps: 250000  # ours
           batch: 128
           seed: 0
           loss: mse
@@ -230,7 +230,7 @@ profiles:
           strides: [1, 2, 1, 1, 1]
           skip: false
         train:
-          steps: 150000
+          steps: 250000
           batch: 128
           seed: 0
           loss: mse

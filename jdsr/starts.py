@@ -12,9 +12,12 @@ def pin_start(params: Params, experiment: str) -> None:
     write_bytes(pinned.with_name("from.txt"), f"{model or 'random weights'}\n".encode())
     if model:
         # Here alone, because it imports torch and this runs on every `dvc repro`.
+        from jdsr.models.weights import read_description
         from jdsr.resolve import weights_path
 
         try:
-            write_bytes(pinned, weights_path(str(model)).read_bytes())
+            source = weights_path(str(model))
+            read_description(source)
+            write_bytes(pinned, source.read_bytes())
         except JdsrError as error:
             raise JdsrError(f"{where}.start_from: {error}") from None

@@ -36,9 +36,11 @@ PRIVATE = {
 FORWARDED = ("AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION")
 
 
-def ray_session(settings: ClusterSettings, local_cpus: int | None = None) -> AbstractContextManager[None]:
+def ray_session(
+    settings: ClusterSettings, local_cpus: int | None = None, local_gpus: int = 0
+) -> AbstractContextManager[None]:
     """Connect for the length of the block. Import Ray only inside it."""
-    return _existing(settings.address) if settings.address else _private(local_cpus)
+    return _existing(settings.address) if settings.address else _private(local_cpus, local_gpus)
 
 
 @contextmanager
@@ -70,7 +72,7 @@ def _existing(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _private(cpus: int | None) -> Iterator[None]:
+def _private(cpus: int | None, gpus: int) -> Iterator[None]:
     # Under /tmp whatever TMPDIR says, because Ray's socket paths must be short and ASCII.
     folder = tempfile.mkdtemp(prefix="jdsr", dir="/tmp")
     with swept(folder):
@@ -87,6 +89,7 @@ def _private(cpus: int | None) -> Iterator[None]:
                     ray.init(
                         "local",
                         num_cpus=cpus,
+                        num_gpus=gpus,
                         include_dashboard=False,
                         object_store_memory=1 << 28,
                         runtime_env=for_workers,

@@ -1,5 +1,6 @@
 """Plain functions as Ray tasks."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -10,19 +11,38 @@ from jdsr.errors import JdsrError
 T = TypeVar("T")
 R = TypeVar("R")
 
+RELEASE_SECONDS = 5
+
 
 def map_on_cluster(settings: ClusterSettings, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, one task an item."""
     with ray_session(settings):
         import ray
 
-        task = ray.remote(lambda item: function(item))
+        task: Any = ray.remote(lambda item: function(item))
         for result in [task.remote(item) for item in items]:
             yield _get(result)
 
 
-def working_nodes() -> list[dict[str, Any]]:
-    """The live nodes that take work, as `ray.nodes()` describes them. Needs a session."""
+def free_room() -> list[tuple[int, int]]:
+    """Each node's free (CPUs, GPUs), after a moment for a job that has just ended to let go. Needs a session."""
+    import ray
+    from ray._private.state import available_resources_per_node
+
+    deadline = time.monotonic() + RELEASE_SECONDS
+    while ray.available_resources().get("CPU") != ray.cluster_resources().get("CPU") and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return [(int(free.get("CPU", 0)), int(free.get("GPU", 0))) for free in available_resources_per_node().values()]
+
+
+def has_gpus() -> bool:
+    import ray
+
+    return "GPU" in ray.cluster_resources()
+
+
+def _working_nodes() -> list[dict[str, Any]]:
+    """The live nodes that take work, as `ray.nodes()` describes them."""
     import ray
 
     return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
@@ -34,7 +54,7 @@ def on_every_node(function: Callable[[], object], timeout: float | None = None) 
 
     task = ray.remote(num_cpus=0, max_retries=0)(lambda: function())
     running = [
-        (node, task.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote()) for node in working_nodes()
+        (node, task.options(label_selector={"ray.io/node-id": node["NodeID"]}).remote()) for node in _working_nodes()
     ]
     for node, result in running:
         try:

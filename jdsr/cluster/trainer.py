@@ -3,8 +3,10 @@
 import logging
 import os
 import socket
+import sys
 import tempfile
 import threading
+import time
 import traceback
 import uuid
 from collections.abc import Callable, Iterator
@@ -16,12 +18,16 @@ import psutil
 import ray
 import torch
 import torch.distributed as dist
-from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.backend import Backend
-from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.torch import TorchConfig, get_device
+from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
+from ray.train.v2.api.exceptions import TrainingFailedError
+from ray.train.v2.torch.torch_trainer import TorchTrainer
 from ray.util.queue import Empty, Queue
 
 from jdsr.errors import JdsrError
+
+SILENCE_SECONDS = 120
 
 Send = Callable[[Any], None]
 
@@ -74,12 +80,17 @@ def run_workers(
         )
         # Off the main thread, where Ray would turn Ctrl-C into an exit that reports success.
         fitted = _in_background(trainer.fit)
+        heard_at = time.monotonic()
         crashes: list[Crash] = []  # since the last sign of progress
         while not (fitted.done() and mail.empty()):
             try:
                 message = mail.get(timeout=0.2)
             except Empty:
+                if time.monotonic() - heard_at > SILENCE_SECONDS:
+                    heard_at = time.monotonic()
+                    print("no news from the workers; `ray status` shows if they still wait for room", file=sys.stderr)
                 continue
+            heard_at = time.monotonic()
             if isinstance(message, JdsrError):
                 raise message
             if isinstance(message, Crash):

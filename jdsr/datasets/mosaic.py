@@ -36,7 +36,8 @@ def make_inputs(folder: Path, task: Task, runtime: DataRuntime) -> None:
     run_all(on_cores(runtime.workers), partial(_shrink, task), list(missing.values()), "mosaic")
     for output, array in arrays.items():
         link(array, output)
-    write_json(folder / "inputs/index.json", {"format": FORMAT, "task": task.model_dump(mode="json")})
+    index = {"format": FORMAT, "task": task.model_dump(mode="json"), "recipe": hash_value(recipe)}
+    write_json(folder / "inputs/index.json", index)
 
 
 def _shrink(task: Task, job: tuple[Path, int, Path]) -> None:

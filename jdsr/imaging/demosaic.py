@@ -13,18 +13,19 @@ def bilinear_kernels(tile: np.ndarray) -> np.ndarray:
     period = len(tile)
     sites = list(itertools.product(range(period), repeat=2))
 
-    def mixes_around(row: int, column: int, radius: int) -> np.ndarray:
+    def mixes_around(site: tuple[int, ...], radius: int) -> np.ndarray:
+        row, column = site
         offsets = np.arange(-radius, radius + 1)
         return tile[np.ix_((row + offsets) % period, (column + offsets) % period)].reshape(-1, 3).astype(float)
 
-    radius = next(r for r in itertools.count(1) if all(np.linalg.matrix_rank(mixes_around(*s, r)) == 3 for s in sites))
+    radius = next(r for r in itertools.count(1) if all(np.linalg.matrix_rank(mixes_around(s, r)) == 3 for s in sites))
     tent = radius + 1.0 - np.abs(np.arange(-radius, radius + 1))
     window = np.outer(tent, tent)
     window[radius, radius] *= 1e9
     roots = np.sqrt(window).ravel()
     kernels = np.empty((3, period, period, *window.shape))
     for row, column in sites:
-        fit = np.linalg.pinv(mixes_around(row, column, radius) * roots[:, None]) * roots
+        fit = np.linalg.pinv(mixes_around((row, column), radius) * roots[:, None]) * roots
         kernels[:, row, column] = fit.reshape(3, *window.shape)
     return kernels
 

@@ -1,6 +1,7 @@
 """A trained network as a `Method`: any size, in colour, on the best device."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
@@ -38,6 +39,13 @@ class Restorer:
 
     @torch.no_grad()
     def _restore(self, observed: Tensor) -> Tensor:
+        # cuDNN's default, TF32, has 11 bits: too few for 16-bit pictures, or for tiles that agree.
+        with (
+            torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if self.device.type == "cuda" else nullcontext()
+        ):
+            return self._in_colour(observed)
+
+    def _in_colour(self, observed: Tensor) -> Tensor:
         if self.task.channels == "rgb":
             return self.network(observed.to(self.device)).cpu()
         brightness = to_tensor(luma(to_array(observed))).to(self.device)

@@ -22,7 +22,7 @@ class Compact(Network):
     def __init__(self, architecture: CompactArchitecture, task: Task) -> None:
         super().__init__(architecture, task)
         width, period = architecture.width, task.period
-        self.zoom = period * task.scale
+        self.period, self.zoom = period, period * task.scale
         self.head = Conv3x3(task.input_channels * period**2, width)
         self.blocks = nn.ModuleList(
             nn.Sequential(Conv3x3(width, width), nn.ReLU(inplace=True), Conv3x3(width, width))
@@ -34,7 +34,7 @@ class Compact(Network):
         self.geometry = Geometry(multiple=period, halo=period * max(2 + 2 * architecture.blocks, self.skip.reach))
 
     def forward(self, observed: Tensor) -> Tensor:
-        packed = functional.pixel_unshuffle(observed, self.task.period)
+        packed = functional.pixel_unshuffle(observed, self.period)
         features = self.head(centred(packed))
         for block in self.blocks:
             features = block(features).add_(features)

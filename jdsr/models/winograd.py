@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 # Interpolation points chosen for a small rounding error.
 POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)
@@ -38,10 +37,21 @@ def _tiles(pictures: Tensor, side: int) -> Tensor:
 
 def _padded(pictures: Tensor, border: int) -> Tensor:
     """NCHW as NHWC of whole tiles, with a border of zeros."""
-    height, width = pictures.shape[2:]
-    sides = (0, 0, border, border + -width % 4, border, border + -height % 4)
-    pictures = pictures.permute(0, 2, 3, 1)
-    return functional.pad(pictures, sides).contiguous() if any(sides) else pictures.contiguous()
+    count, channels, height, width = pictures.shape
+    shape = (count, height + -height % 4 + 2 * border, width + -width % 4 + 2 * border, channels)
+    if shape[1:3] == (height, width):
+        return pictures.permute(0, 2, 3, 1).contiguous()
+    # torch's pad would first fill all of it.
+    padded = pictures.new_empty(shape)
+    padded[:, border : border + height, border : border + width] = pictures.permute(0, 2, 3, 1)
+    for edge in (
+        padded[:, :border],
+        padded[:, border + height :],
+        padded[:, :, :border],
+        padded[:, :, border + width :],
+    ):
+        edge.zero_()
+    return padded
 
 
 def _transformed(matrix: Tensor, tiles: Tensor) -> Tensor:

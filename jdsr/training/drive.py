@@ -6,8 +6,10 @@ from contextlib import AbstractContextManager, ExitStack
 
 from tqdm import tqdm
 
-from jdsr.layout import train_folder
+from jdsr.errors import JdsrError
+from jdsr.layout import in_workspace, train_folder
 from jdsr.training.job import Job
+from jdsr.training.loop import DivergedError
 from jdsr.training.record import Listener, Progress
 
 
@@ -29,11 +31,24 @@ def drive(
                 if "seconds" in progress.row:
                     track(progress)
 
-            launch(tell)
+            try:
+                launch(tell)
+            except DivergedError as error:
+                raise JdsrError(f"{error}{_rescue(job, storage_root)}") from None
         journal = job.journal(storage_root)
     assert journal is not None
     job.write_result(journal, train_folder(job.name))
     print(f"{job.name}: kept step {journal.best_step}, at {journal.best_psnr:.2f} dB on the validation crops")
+
+
+def _rescue(job: Job, storage_root: str) -> str:
+    """Each cure for divergence is a new run, so save the best weights for it to start from, and say where."""
+    journal = job.journal(storage_root)
+    if journal is None or not journal.best_weights:
+        return ""
+    path = in_workspace(f".jdsr/rescued/{job.name}-{job.key}.safetensors")
+    job.save_best(journal, path)
+    return f". To go on from the best weights, of step {journal.best_step}, also set train.start_from: {path}"
 
 
 class Bar(ExitStack):

@@ -1,13 +1,12 @@
 """One experiment's training: what identifies it, how it begins, and what it leaves."""
 
-import inspect
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from jdsr.datasets.store import Dataset, fingerprint
+from jdsr.datasets.store import Dataset, fingerprint, read_index
 from jdsr.errors import JdsrError
 from jdsr.hashing import hash_code, hash_file, hash_value
 from jdsr.layout import dataset_folder, start_weights
@@ -15,7 +14,6 @@ from jdsr.models.build import NetworkSettings, build_network
 from jdsr.models.network import Network
 from jdsr.models.weights import load_weights, save_weights
 from jdsr.settings import Params
-from jdsr.task import Task
 from jdsr.training.checkpoints import Checkpoints
 from jdsr.training.loop import Journal, train
 from jdsr.training.recipe import Recipe
@@ -48,13 +46,14 @@ class Job:
         if self.start:
             own_file = None if self.network.is_built_in else self.network.file
             source = load_weights(self.start, own_file)
-            try:
-                network.load_state_dict(source.state_dict())
-            except RuntimeError:
+            # Shapes alone would let through a change of strides or of the skip.
+            same = own_file or (type(source), source.architecture) == (type(network), network.architecture)
+            if not same or _shapes(source) != _shapes(network):
                 raise JdsrError(
                     f"{where}.train.start_from: {self.recipe.start_from} is a {type(source).__name__} network with "
                     f"{source.architecture}, for {source.task.describe()}; give this experiment the same"
-                ) from None
+                )
+            network.load_state_dict(source.state_dict())
         return network
 
     def run(self, worker: Worker, storage_root: str, tell: Listener) -> None:
@@ -70,14 +69,16 @@ class Job:
         state = self.checkpoints(storage_root).load_newest()
         return Journal(**state["journal"]) if state else None
 
+    def save_best(self, journal: Journal, path: Path) -> None:
+        network = build_network(self.network, Dataset(self.data).task)
+        network.load_state_dict(journal.best_weights)
+        save_weights(path, network, self.settings["network"]["file"], {"run": self.key, "step": journal.best_step})
+
     def write_result(self, journal: Journal, folder: Path) -> None:
         if not journal.best_weights or not any("loss" in row for row in journal.history):
             raise JdsrError(f"{self.name}: no step gave a finite loss and score; lower train.learning_rate")
         dataset = Dataset(self.data)
-        network = build_network(self.network, dataset.task)
-        network.load_state_dict(journal.best_weights)
-        notes = {"run": self.key, "step": journal.best_step}
-        save_weights(folder / WEIGHTS, network, self.settings["network"]["file"], notes)
+        self.save_best(journal, folder / WEIGHTS)
         record = RunRecord(
             key=self.key,
             settings=self.settings,
@@ -109,6 +110,10 @@ def read_job(params: Params, name: str) -> Job:
     return Job(name, network, recipe, dataset.folder, start, settings, data_key, code_key, key)
 
 
+def _shapes(network: Network) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in network.state_dict().items()}
+
+
 def _code_key(network: NetworkSettings) -> str:
     return hash_code(Path(__file__), network.path)
 
@@ -116,5 +121,5 @@ def _code_key(network: NetworkSettings) -> str:
 def _data_key(dataset: Dataset) -> str:
     """Test pictures are no part of it, so adding a test set trains nothing again."""
     pictures = [(p.split, p.file, p.digest) for p in dataset.pictures if p.split != "test"]
-    shrinking = [dataset.task.model_dump(mode="json"), hash_code(Path(inspect.getfile(Task)))]
+    shrinking = read_index(dataset.folder / "inputs/index.json")  # the task, and a hash of the code that applied it
     return hash_value([pictures, shrinking, dataset.patch_size, hash_file(dataset.folder / "patches/index.npy")])

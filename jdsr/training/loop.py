@@ -24,6 +24,10 @@ from jdsr.training.worker import Worker
 HEARTBEAT_SECONDS = 2
 
 
+class DivergedError(JdsrError):
+    pass
+
+
 @dataclass
 class Journal:
     """All that a run remembers, but for the learner."""
@@ -47,6 +51,7 @@ def train(
     if state := worker.from_first_rank(checkpoints.load_newest() if leads else None):
         learner.load_state_dict(state["learner"])
         journal = Journal(**state["journal"])
+        journal.precision = "+".join(sorted({*journal.precision.split("+"), learner.precision}))
     del state
 
     loader = DataLoader(
@@ -107,7 +112,7 @@ def _take_stock(learner: Learner, journal: Journal, pace: Pace, dataset: Dataset
     """Add a row to the history, validating if given the dataset. All ranks call this together."""
     recipe = learner.recipe
     if learner.tally["worst_run"] >= recipe.max_skipped:
-        raise JdsrError(
+        raise DivergedError(
             f"the loss was not finite for {recipe.max_skipped} steps in a row, by step {journal.step}; the last good "
             "checkpoint is kept. Lower train.learning_rate, set train.clip, or use train.precision: float32"
         )

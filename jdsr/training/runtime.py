@@ -44,6 +44,7 @@ class TrainRuntime(Settings):
         on_gpu = device.type == "cuda"
         torch.set_num_threads(cpus)
         torch.backends.cudnn.benchmark = on_gpu
+        torch.backends.cudnn.allow_tf32 = False  # what is not bfloat16 is there for its precision
         reuse_freed_memory()
         return Worker(
             device,

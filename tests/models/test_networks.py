@@ -102,3 +102,12 @@ def test_the_compact_network_starts_as_classical_interpolation(task):
 def test_a_network_that_cannot_be_built_says_why(name, task, architecture, message):
     with pytest.raises(JdsrError, match=message):
         random_network(name, task, **architecture)
+
+
+@pytest.mark.parametrize(
+    ("name", "task"), [("compact", {"scale": 2, "cfa": "RGGB"}), ("joint", {"scale": 2, "cfa": "RGGB"}), ("lpcn", LUMA)]
+)
+def test_a_network_compiles_as_one_graph(name, task):
+    small = {"compact": {"blocks": 1}, "joint": {"blocks": 1, "skip": True}, "lpcn": {"strides": [2], "plus": True}}
+    network, observed = random_network(name, task, width=8, **small[name]), torch.rand(1, 1, 8, 8)
+    assert torch.equal(torch.compile(network, backend="eager", fullgraph=True)(observed), network(observed))

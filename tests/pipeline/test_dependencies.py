@@ -41,13 +41,12 @@ def test_a_stage_depends_on_exactly_the_code_that_it_imports(name):
         for network in NETWORKS:
             imported |= source_files(network) - {network}
     assert not named(imported - declared), f"add these to the deps of {name}"
-    if name != "check":  # it builds every network, and costs nothing to repeat
-        assert not named(declared - imported), f"remove these from the deps of {name}"
+    assert not named(declared - imported), f"remove these from the deps of {name}"
 
 
 def test_only_stages_that_watch_the_outside_always_run():
     always = {name for name, stage in STAGES.items() if stage.get("always_changed")}
-    assert always == {"select", "start", "register", "publish"}
+    assert always == {"check", "select", "start", "register", "publish"}
 
 
 def test_no_stage_tracks_the_runtime_section():

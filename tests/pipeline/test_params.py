@@ -38,6 +38,7 @@ def test_the_shipped_profiles_are_sound(capsys):
         (f"{JOINT}.train.learning_rte", 1, f"{JOINT}.train.learning_rte: unknown key; did you mean 'learning_rate'?"),
         (f"{JOINT}.train.batch", 0, f"{JOINT}.train.batch: must be greater than or equal to 1, not 0"),
         (f"{JOINT}.train.batch", True, f"{JOINT}.train.batch: must be a number, not true"),
+        (f"{JOINT}.train.halve_every", True, f"{JOINT}.train.halve_every: must be a number, not true"),
         (f"{JOINT}.train.loss", "l3", f"{JOINT}.train.loss: must be 'l1', 'mse' or 'charbonnier', not 'l3'"),
         (f"{JOINT}.train.halve_every", None, f"{JOINT}.train: the step schedule needs halve_every"),
         (f"{JOINT}.network.widht", 8, f"{JOINT}.network.widht: unknown key; did you mean 'width'?"),
@@ -76,7 +77,10 @@ def test_the_paper_profile_holds_the_published_values():
     ].items()
     assert (mosaics["patches"]["size"], div2k["patches"]) == (128, {"size": 96, "stride": 80})
     adam = {"optimiser": "adam", "learning_rate": 1e-4, "betas": [0.9, 0.999], "eps": 1e-8}
-    published = {"joint": {"loss": "l1", "batch": 16, "halve_every": 10_000}, "lpcn": {"loss": "mse", "batch": 128}}
+    published = {
+        "joint": {"loss": "l1", "batch": 16, "halve_every": 10_000, "steps": 100_000},
+        "lpcn": {"loss": "mse", "batch": 128, "steps": 250_000},
+    }
     for name, experiment in paper["experiments"].items():
         assert (adam | published[name.removesuffix("_plus")]).items() <= experiment["train"].items()
         assert not experiment["network"]["skip"]

@@ -15,7 +15,7 @@ from jdsr.project import create_project
 from jdsr.tracking.store import TrackingRuntime, open_store
 
 EXPERIMENTS = ["quick_joint", "quick_lpcn", "quick_lpcn_plus"]
-ALWAYS = ("select", "start", "register", "publish")
+ALWAYS = ("check", "select", "start", "register", "publish")
 
 
 def run(*command, check=True):
@@ -94,7 +94,7 @@ def test_a_second_run_with_other_workers_repeats_nothing():
 )
 def test_an_edit_makes_stale_only_what_it_affects(path, old, new, expected):
     with edited(path, old, new):
-        assert stale() == expected | {"check"}
+        assert stale() == expected
 
 
 def test_a_mistyped_key_stops_the_run_before_any_work():
@@ -118,7 +118,7 @@ def test_results_can_be_pushed_and_pulled(tmp_path):
 
 def test_an_experiment_changes_one_model_and_can_be_compared():
     output = run("dvc", "exp", "run", "-S", "active.experiments.quick_joint.evaluate.protocol=luma")
-    assert stages_run(output) == {"check", "evaluate@quick_joint", "report"}
+    assert stages_run(output) == {"evaluate@quick_joint", "report"}
     changes = json.loads(run("dvc", "metrics", "diff", "--json"))
     assert list(changes) == ["results/quick_joint/evaluate/metrics.json"]
     run("dvc", "plots", "diff")

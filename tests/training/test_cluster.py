@@ -107,7 +107,7 @@ def test_two_nodes_survive_a_lost_worker_driver_and_node(nodes, bucket, tmp_path
     shutil.rmtree("results")
 
     for runtime, message in [
-        ({"workers": 3, "storage": bucket}, "3 are asked for, but the nodes have CPUs for 2"),
+        ({"workers": 3, "storage": bucket}, "3 are asked for, but the nodes have free CPUs for 2"),
         ({"storage": "s3://no-such-bucket"}, "runtime.train.storage: cannot use"),
     ]:
         on_cluster(**runtime)

@@ -84,6 +84,10 @@ def test_changed_settings_data_or_code_make_a_new_run_and_keep_the_old():
     index.write_text(index.read_text().replace('"split": "train"', '"split": "valid"', 1))
     assert job().key != key
 
+    key, index = job().key, Path("data/mosaics/inputs/index.json")
+    index.write_text(index.read_text().replace('"recipe": "', '"recipe": "shrunk by other code '))
+    assert job().key != key
+
 
 def test_a_finished_run_is_written_again_without_training(monkeypatch):
     train()
@@ -138,10 +142,15 @@ def test_a_nan_step_leaves_the_weights_as_they_were(optimiser):
 
 
 def test_lasting_nans_stop_the_run_at_its_last_good_checkpoint():
-    with pytest.raises(SystemExit, match="not finite for 3 steps in a row"):
-        train(network={"nan_calls": list(range(6, 25))}, train={"max_skipped": 3})
+    with pytest.raises(SystemExit, match="not finite for 3 steps in a row") as stopped:
+        train(network={"nan_calls": list(range(6, 25))}, train={"max_skipped": 3, "validate_every": 4})
     assert job().journal(".jdsr/runs").step == 5
     assert not RESULT.exists()
+    rescued = str(stopped.value).rpartition("train.start_from: ")[2]
+    assert (
+        distance(train(train={"start_from": rescued, "steps": 1, "learning_rate": 1e-9}), train(train={"steps": 4}))
+        < 1e-6
+    )
 
 
 def test_fine_tuning_starts_from_the_given_weights():
@@ -151,6 +160,14 @@ def test_fine_tuning_starts_from_the_given_weights():
     assert distance(train(train=barely), first) < 1e-6
     with pytest.raises(SystemExit, match=r"start_from: first\.safetensors is .*width=8"):
         train(train=barely, network={"width": 12})
+
+
+def test_fine_tuning_refuses_another_layout_of_the_same_shapes():
+    network = {"file": "jdsr/models/joint.py", "width": 4, "blocks": 0, "skip": True}
+    train(network=network, train={"steps": 1})
+    shutil.copy(RESULT / "weights.safetensors", "first.safetensors")
+    with pytest.raises(SystemExit, match="skip=True"):
+        train(network=network | {"skip": False}, train={"start_from": "first.safetensors"})
 
 
 def test_schedules_warm_up_and_then_fall():

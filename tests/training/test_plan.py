@@ -12,7 +12,7 @@ from jdsr.training.runtime import TrainRuntime
         ({}, [(1, 0)], Plan(1, 1, False)),
         ({}, [(16, 0)] * 3, Plan(3, 16, False)),
         ({}, [(4, 0), (32, 4), (32, 4)], Plan(8, 8, True)),
-        ({}, [(64, 8)] * 4, Plan(16, 16, True)),
+        ({}, [(64, 8)] * 4, Plan(16, 8, True)),
         ({"device": "cpu"}, [(8, 2)], Plan(2, 4, False)),
         ({"workers": 2, "cpus_per_worker": 3}, [(32, 4)], Plan(2, 3, True)),
     ],
@@ -24,9 +24,9 @@ def test_workers_fit_the_nodes(asked, nodes, plan):
 @pytest.mark.parametrize(
     ("asked", "nodes", "message"),
     [
-        ({"workers": 3}, [(8, 2)], "3 are asked for, but the nodes have GPUs and CPUs for 2"),
+        ({"workers": 3}, [(8, 2)], "3 are asked for, but the nodes have free GPUs and CPUs for 2"),
         ({"cpus_per_worker": 3}, [(2, 0), (2, 0)], "CPUs for 0"),
-        ({"device": "cuda"}, [(8, 0)], "there is no GPU"),
+        ({"device": "cuda"}, [(8, 0)], "there is no free GPU"),
         ({"workers": 17}, [(32, 0)], "cannot share a batch of 16"),
         ({}, [], "CPUs for 0"),
     ],
