@@ -26,7 +26,7 @@ LAYOUTS = {"eager": torch.contiguous_format, "eager channels-last": torch.channe
 MOSAIC = (1, 1, 96, 96)
 # Profile and experiment; then the batch, the input's side and the target on a CPU.
 STEPS = {
-    ("paper", "joint"): (1, 64, 2),
+    ("paper", "joint"): (2, 64, 2),
     ("paper", "lpcn"): (32, 24, 1.3),
     ("compact", "compact_x4"): (8, 36, 1.3),
     ("compact", "compact_joint"): (10, 56, 1.3),
@@ -43,7 +43,7 @@ def step() -> Iterator[Verdict]:
     for experiment, (batch, side, target) in STEPS.items():
         arguments, race = (
             (experiment, batch, side, "cpu"),
-            partial(timed, threads=cpu_count(), runs=3 if batch == 1 else 9),
+            partial(timed, threads=cpu_count(), runs=3 if batch == 2 else 9),
         )
         rivals = {name: race(_eager_step, *arguments, name) for name in LAYOUTS}
         yield faster(f"Training step, {experiment[1]}", target, race(_our_step, *arguments), rivals, _relative, 1e-3)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from jdsr.models.winograd import Winograd
 
 # Below these, Winograd's transforms cost more than its products save.
-WINOGRAD_CHANNELS = 40
+WINOGRAD_TRAINING_CHANNELS, WINOGRAD_CHANNELS = 40, 96
 WINOGRAD_PIXELS = 1024
 
 # What interpolation misses is small. Scaling a residual branch lets one learning rate suit its last layer too.
@@ -27,11 +27,12 @@ class Conv3x3(nn.Conv2d):
         )
 
     def _suits_winograd(self, features: Tensor) -> bool:
+        least = WINOGRAD_TRAINING_CHANNELS if torch.is_grad_enabled() else WINOGRAD_CHANNELS
         return (
             not (torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"))
             and features.is_cpu
             and features.dtype == torch.float32
-            and min(self.in_channels, self.out_channels) >= WINOGRAD_CHANNELS
+            and min(self.in_channels, self.out_channels) >= least
             and features.numel() >= WINOGRAD_PIXELS * self.in_channels
         )
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 # Interpolation points chosen for a small rounding error.
 POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)
-TILES_AT_ONCE = 128  # few enough to stay in the cache, and enough that reading the weights does not dominate
+TILES_A_CHANNEL = 2  # at once: few enough to stay in the cache, and enough that reading the weights does not dominate
 
 
 def _powers(count: int) -> np.ndarray:
@@ -21,13 +21,10 @@ def _powers(count: int) -> np.ndarray:
     return np.vstack([np.vander(POINTS, count, increasing=True), np.eye(count)[-1]])
 
 
-def _both_axes(matrix: np.ndarray) -> Tensor:
-    return torch.tensor(np.kron(matrix, matrix), dtype=torch.float32, device="cpu")
-
-
-INPUT = _both_axes(np.linalg.inv(_powers(6)).T)  # 36 x 36
-KERNEL = _both_axes(_powers(3))  # 36 x 9
-OUTPUT = _both_axes(_powers(4).T)  # 16 x 36
+INPUT, KERNEL, OUTPUT = (
+    torch.tensor(matrix, dtype=torch.float32, device="cpu").contiguous()
+    for matrix in (np.linalg.inv(_powers(6)).T, _powers(3), _powers(4).T)
+)
 
 
 def _tiles(pictures: Tensor, side: int) -> Tensor:
@@ -55,12 +52,15 @@ def _padded(pictures: Tensor, border: int) -> Tensor:
 
 
 def _transformed(matrix: Tensor, tiles: Tensor) -> Tensor:
-    return (matrix @ tiles.reshape(matrix.shape[1], -1)).view(36, -1, tiles.shape[-1])
+    """Apply `matrix` down and across tiles whose places come first, giving (places, all else, channels)."""
+    outputs, inputs = matrix.shape
+    down = (matrix @ tiles.reshape(inputs, -1)).view(outputs, inputs, -1)
+    return torch.bmm(matrix.expand(outputs, -1, -1), down).view(outputs**2, -1, tiles.shape[-1])
 
 
 def _chunks(tiles: Tensor) -> Iterator[tuple[slice, ...]]:
-    count, rows, columns = tiles.shape[2:5]
-    rows_at_once = max(TILES_AT_ONCE * torch.get_num_threads() // columns, 1)
+    count, rows, columns, channels = tiles.shape[2:]
+    rows_at_once = max(TILES_A_CHANNEL * channels * torch.get_num_threads() // columns, 1)
     count_at_once = max(rows_at_once // rows, 1)
     for first in range(0, count, count_at_once):
         for top in range(0, rows, rows_at_once):
@@ -73,22 +73,23 @@ def _convolve(
     """The convolution and, given a `partner` of the result's shape, the gradient of their dot product by `weight`."""
     count, inputs, height, width = pictures.shape
     outputs = len(weight)
-    kernels = (KERNEL @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(36, inputs, outputs)
+    kernels = _transformed(KERNEL, weight.permute(2, 3, 1, 0))
     result = pictures.new_empty(count, height + -height % 4, width + -width % 4, outputs)
     tiles, result_tiles = _tiles(_padded(pictures, 1), 6), _tiles(result, 4)
     partner_tiles = None if partner is None else _tiles(_padded(partner, 0), 4)
-    gradient = pictures.new_zeros(36, inputs, 0 if partner is None else outputs)
+    gradient = pictures.new_zeros(36, inputs, outputs if partner is not None else 0)
     for chunk in _chunks(tiles):
         spectrum = _transformed(INPUT, tiles[chunk])
         target = result_tiles[chunk]
-        values = (OUTPUT @ torch.bmm(spectrum, kernels).view(36, -1)).view(target.shape)
+        values = _transformed(OUTPUT, torch.bmm(spectrum, kernels)).view(target.shape)
         if bias is None:
             target.copy_(values)
         else:
             torch.add(values, bias, out=target)
         if partner_tiles is not None:
             gradient.baddbmm_(spectrum.mT, _transformed(OUTPUT.T, partner_tiles[chunk]))
-    gradient = (KERNEL.T @ gradient.flatten(1)).view(3, 3, *gradient.shape[1:]).permute(3, 2, 0, 1)
+    if partner is not None:
+        gradient = _transformed(KERNEL.T, gradient).view(3, 3, inputs, outputs).permute(3, 2, 0, 1)
     return result[:, :height, :width].permute(0, 3, 1, 2), gradient
 
 
