@@ -2,10 +2,13 @@
 
 import logging
 import os
+import re
 import secrets
+import shlex
 import shutil
 import site
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -43,6 +46,12 @@ def ray_session(
     return _existing(settings.address) if settings.address else _private(local_cpus, local_gpus)
 
 
+def _interpreter() -> dict[str, str]:
+    """Ray starts workers through a shell without quoting Python's path, so one with a space needs our quotes."""
+    quoted = shlex.quote(sys.executable)
+    return {"py_executable": quoted} if re.search(r"[^\w/.-]", sys.executable) else {}
+
+
 @contextmanager
 def _existing(address: str) -> Iterator[None]:
     with patch.dict(os.environ, QUIET), tempfile.TemporaryDirectory() as snapshot:
@@ -58,7 +67,7 @@ def _existing(address: str) -> Iterator[None]:
                 # Ray itself would keep trying for minutes.
                 host, _, port = address.rpartition(":")
                 socket.create_connection((host.strip("[]"), int(port)), timeout=3).close()
-            code = {"working_dir": snapshot, "env_vars": environment}
+            code = {"working_dir": snapshot, "env_vars": environment, **_interpreter()}
             ray.init(address, runtime_env=code, logging_level=logging.ERROR)
         except (OSError, RuntimeError, ray.exceptions.RayError) as error:
             raise JdsrError(
@@ -83,7 +92,7 @@ def _private(cpus: int | None, gpus: int) -> Iterator[None]:
         with patch.dict(os.environ, QUIET | PRIVATE | own):
             import ray
 
-            for_workers = {"env_vars": {"HOME": str(Path.home())}}
+            for_workers = {"env_vars": {"HOME": str(Path.home())}, **_interpreter()}
             try:
                 with patch.dict(os.environ, HOME=folder, PYTHONUSERBASE=site.getuserbase()):
                     ray.init(

@@ -15,6 +15,7 @@ NETWORKS = [
     ("compact", {"scale": 2, "cfa": "XTRANS"}, {"width": 8, "blocks": 1}),
     ("compact", {"scale": 3, "cfa": "QUAD_BAYER"}, {"width": 8, "blocks": 0}),
     ("joint", {"scale": 2, "cfa": "RGGB"}, {"width": 8, "blocks": 2}),
+    ("joint", {"scale": 2, "cfa": "RGGB"}, {"width": 96, "blocks": 1}),  # wide enough for Winograd
     ("joint", {"scale": 1, "cfa": "RGGB"}, {"width": 8, "blocks": 0, "skip": True}),
     ("joint", {"scale": 2, "cfa": "XTRANS"}, {"width": 36, "blocks": 1, "skip": True}),
     ("joint", {"scale": 2, "cfa": "RGB/GBR/BRG"}, {"width": 36, "blocks": 1}),

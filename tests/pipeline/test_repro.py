@@ -23,7 +23,6 @@ def run(*command, check=True):
         name: value for name, value in os.environ.items() if not name.startswith(("MLFLOW_", "DVC_", "GIT_"))
     }
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or __pycache__ could not spoil a folder dependency
-    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
     done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert not (check and done.returncode), done.stdout[-4000:]
     return done.stdout
@@ -58,6 +57,9 @@ def first_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pipeline") / "mon projet d'été"
     create_project(folder)
     with chdir(folder), pytest.MonkeyPatch.context() as patch:
+        # As after `make install` in such a folder, Python's own path has a space and an accent.
+        (environment := folder.with_name("un env d'été")).symlink_to(sys.prefix)
+        patch.setenv("PATH", str(environment / "bin"), prepend=os.pathsep)
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         for key, value in {"user.name": "Test", "user.email": "test@example.org"}.items():
             run("git", "config", key, value)
