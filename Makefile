@@ -14,11 +14,11 @@ install: .venv/installed  ## make .venv; no later target needs the network, but 
 repro: install  ## run the active profile, from photographs to registered models
 	$(RUN) dvc repro
 
-test: install
-	$(RUN) python -m pytest
+test: install  ## two files at a time, each on one thread
+	$(RUN) OMP_NUM_THREADS=1 python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 test-cluster: install  ## two Ray nodes and an S3 server, with workers, a node and the driver killed
-	$(RUN) python -m pytest -m cluster tests/training
+	$(RUN) python -m pytest -m cluster
 
 lint: install
 	$(RUN) ruff check .

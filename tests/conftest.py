@@ -11,6 +11,11 @@ settings.register_profile("quick", max_examples=25, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files first, so that a parallel run does not end with one of them alone."""
+    items.sort(key=lambda item: item.path.name not in ("test_repro.py", "test_local_ray.py", "test_server.py"))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of benchmark pictures, golden files and camera raws that docs/development.md describes."""
