@@ -115,7 +115,7 @@ def test_a_users_network_loads_from_the_experiments_file_only(tmp_path):
 
 def test_a_diverged_network_gets_no_score():
     network = random_network("compact", X4, width=4, blocks=0)
-    network.tail[0].bias.fill_(torch.nan)
+    network.tail.bias.fill_(torch.nan)
     with pytest.raises(JdsrError, match="not numbers"):
         Contender(network)(np.zeros((8, 8, 3), np.float32))
 
