@@ -407,7 +407,7 @@ profiles:
         dataset: compact_x4
         network: {file: jdsr/models/compact.py, width: 56, blocks: 7}
         train:
-          steps: 13000
+          steps: 9000
           batch: 8
           optimiser: soap
           learning_rate: 0.003

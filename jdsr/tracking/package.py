@@ -41,7 +41,7 @@ def write_package(scratch: Path, weights: Path, network_file: str, task: Task) -
         code_paths=[str(loader)],
         signature=mlflow.models.ModelSignature(inputs, outputs),
         input_example=example,
-        # Without a build suffix such as +cpu, which PyPI does not have.
+        # Without a local build suffix, which PyPI does not have.
         pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in LIBRARIES],
         metadata={"jdsr_format": FORMAT, "task": task.model_dump(mode="json")},
     )

@@ -1,6 +1,8 @@
 """The loop in one process, through `jdsr train`."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -178,3 +180,12 @@ def test_schedules_warm_up_and_then_fall():
     assert rates("constant") == [0.5, 1, 1, 1, 1, 1]
     assert rates("linear") == [0.5, 1, 1, 0.75, 0.5, 0.25]
     assert rates("cosine") == pytest.approx([0.5, 1, 1, 0.8536, 0.5, 0.1464], abs=1e-4)
+
+
+def test_it_trains_on_a_machine_without_the_pipelines_libraries():
+    absent = "ray mlflow dvc rawpy pyarrow sqlalchemy cv2 PIL skimage tifffile imagecodecs joblib psutil requests"
+    hide = f"import sys; sys.modules.update(dict.fromkeys({absent.split()}))"
+    subprocess.run(
+        [sys.executable, "-c", f"{hide}; from jdsr.cli.main import main; main(['train', 'tiny'])"], check=True
+    )
+    assert read_record(RESULT).best_step > 0
