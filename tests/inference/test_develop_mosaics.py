@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pytest
 import tifffile
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -45,7 +46,8 @@ def test_an_8_bit_mosaic_gives_just_what_the_clean_network_does(tmp_path, jdsr_c
     mosaic = np.random.default_rng(0).integers(0, 256, (30, 40), np.uint8)
     Image.fromarray(mosaic).save(tmp_path / "mosaic.png")
     assert jdsr_command("develop", tmp_path / "mosaic.png", "--cfa", "RGGB", "-o", tmp_path / "out.png")[0] == 0
-    expected = to_array(Restorer(resolve_model("joint"))(to_tensor(to_float(mosaic[..., None]))))[0]
+    # In the command's own memory layout: another picks other kernels, whose last bit can tip a rounding.
+    expected = to_array(Restorer(resolve_model("joint"))(torch.from_numpy(to_float(mosaic))[None, None]))[0]
     assert np.array_equal(Image.open(tmp_path / "out.png"), to_uint8(expected))
 
 
