@@ -195,6 +195,7 @@ stages:
         - jdsr/models/tensors.py
         - jdsr/models/weights.py
         - jdsr/models/winograd.py
+        - jdsr/models/winograd_tiles.py
         - jdsr/settings.py
         - jdsr/task.py
         - jdsr/tracking/credentials.py
@@ -275,6 +276,7 @@ stages:
         - jdsr/models/tensors.py
         - jdsr/models/weights.py
         - jdsr/models/winograd.py
+        - jdsr/models/winograd_tiles.py
         - jdsr/settings.py
         - jdsr/task.py
         - jdsr/training/record.py

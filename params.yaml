@@ -371,10 +371,13 @@ profiles:
       compact_x4:
         sources: &compact_sources
           div2k: {kind: folder, path: pictures/train/div2k, split: train}
-          div2k_halved: {kind: folder, path: pictures/train/div2k, split: train, halvings: 1}
+          div2k_71: {kind: folder, path: pictures/train/div2k, split: train, halvings: 0.5}
+          div2k_50: {kind: folder, path: pictures/train/div2k, split: train, halvings: 1}
+          div2k_35: {kind: folder, path: pictures/train/div2k, split: train, halvings: 1.5}
           t91: {kind: folder, path: pictures/train/t91, split: train}
           bsds: {kind: folder, path: pictures/train/bsds, split: train}
-          debian: {kind: folder, path: pictures/debian, split: train, halvings: 1}
+          debian_35: {kind: folder, path: pictures/debian, split: train, halvings: 1.5}
+          debian_25: {kind: folder, path: pictures/debian, split: train, halvings: 2}
           valid: {kind: folder, path: pictures/valid/div2k, split: valid}
           valid_halved: {kind: folder, path: pictures/valid/div2k, split: valid, halvings: 1}
           # Listing the test sets also drops their pictures from training: BSDS holds one of Set5.
@@ -384,12 +387,15 @@ profiles:
           BSD100: {kind: folder, path: pictures/test/BSD100, split: test}
         prepare: {}
         task: {scale: 4, channels: rgb, shrink: bicubic}
-        patches: {size: 144, stride: 48}
+        patches:
+          size: 144
+          stride: 48
+          repeat: &compact_repeat {div2k_50: 2, div2k_35: 2, bsds: 3, t91: 4}  # detailed or varied, but small
       compact_mosaics:
         sources: *compact_sources
         prepare: {}
         task: {scale: 2, cfa: RGGB, shrink: bicubic}
-        patches: {size: 112, stride: 48}
+        patches: {size: 128, stride: 48, repeat: *compact_repeat}
       compact_noisy:
         sources: *compact_sources
         prepare: {}
@@ -401,23 +407,24 @@ profiles:
           noise:  # in linear light, where white is 1; each sample draws one level between the least and the most
             shot: [0.00001, 0.005]  # variance for each unit of light
             read: [0.0001, 0.008]  # standard deviation in the dark
-        patches: {size: 112, stride: 48}
+        patches: {size: 128, stride: 48, repeat: *compact_repeat}
     experiments:
       compact_x4:
         dataset: compact_x4
-        network: {file: jdsr/models/compact.py, width: 56, blocks: 7}
+        network: {file: jdsr/models/compact.py, width: 48, blocks: 10, activation: abs}
         train:
-          steps: 9000
-          batch: 8
+          steps: 14000
+          batch: 10
           optimiser: soap
-          learning_rate: 0.003
+          learning_rate: 0.002
           betas: [0.95, 0.99]
           eps: 1.0e-12
+          weight_decay: 0.1
           schedule: linear
-          warmup: 50
+          warmup: 100
           average: 0.995
           crops: random
-          candidates: 2
+          candidates: 3
           flips: true
           recolour: 0.1
           validation_crop: 768
@@ -425,41 +432,43 @@ profiles:
         register: {promote: false}
       compact_joint:
         dataset: compact_mosaics
-        network: {file: jdsr/models/compact.py, width: 64, blocks: 6}
+        network: {file: jdsr/models/compact.py, width: 64, blocks: 6, activation: abs}
         train:
-          steps: 9000
-          batch: 10
+          steps: 20000
+          batch: 12
           optimiser: soap
-          learning_rate: 0.003
+          learning_rate: 0.002
           betas: [0.95, 0.99]
           eps: 1.0e-12
+          weight_decay: 0.1
           schedule: linear
-          warmup: 50
+          warmup: 100
           average: 0.995
           crops: random
-          candidates: 2
+          candidates: 3
           flips: true
-          recolour: 0.25
+          recolour: 0.15
           validation_crop: 768
         evaluate: {protocol: rgb, compare_with: jdsr/models/classical.py}
         register: {promote: false}
       compact_camera:
         dataset: compact_noisy
-        network: {file: jdsr/models/compact.py, width: 64, blocks: 6}
+        network: {file: jdsr/models/compact.py, width: 64, blocks: 6, activation: abs}
         train:
           start_from: joint
-          steps: 1500
-          batch: 10
+          steps: 2000
+          batch: 12
           optimiser: soap
-          learning_rate: 0.002
+          learning_rate: 0.001
           betas: [0.95, 0.99]
           eps: 1.0e-12
+          weight_decay: 0.1
           schedule: linear
-          warmup: 50
+          warmup: 100
           average: 0.995
           crops: random
           flips: true
-          recolour: 0.25
+          recolour: 0.15
           validate_every: 500
           validation_crop: 768
         evaluate: {protocol: rgb, compare_with: jdsr/models/classical.py}

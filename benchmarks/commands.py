@@ -11,22 +11,20 @@ from pathlib import Path
 from joblib import cpu_count
 from ruamel.yaml import YAML
 
-from benchmarks.inputs import photograph
+from benchmarks.inputs import write_raw
 from benchmarks.networks import peak_flops
 from benchmarks.race import Verdict, Work, timed
-from jdsr.imaging.colour import srgb_to_linear, to_float
 from jdsr.layout import train_folder
 from jdsr.project import create_project
 from jdsr.settings import Params
 from jdsr.training.record import Row, read_history
-from tests.imaging.dng import camera_light, expose, write_dng
 
 RAW_SIZE = (3000, 4000)
 SEQUENTIAL_FLOPS = 1.29e6  # for each mosaic pixel: DemosaicNet, then RLFN at x2
 
 
 def develop() -> Iterator[Verdict]:
-    write_dng("raw.dng", expose(camera_light(srgb_to_linear(to_float(photograph(*RAW_SIZE))))))
+    write_raw(Path("raw.dng"), *RAW_SIZE)
     peak = peak_flops("cpu")
     theirs = SEQUENTIAL_FLOPS * RAW_SIZE[0] * RAW_SIZE[1] / peak
     ours = timed(_command, "jdsr develop raw.dng -o raw.tif --overwrite", threads=cpu_count(), runs=3, warm=False)

@@ -10,17 +10,15 @@ from joblib import cpu_count
 from torch import Tensor, nn
 
 from benchmarks.race import Verdict, Work, faster, timed
-from jdsr.hashing import SOURCE_ROOT
 from jdsr.inference.restorer import Restorer
 from jdsr.memory import reuse_freed_memory
-from jdsr.models.build import NetworkSettings, build_network
 from jdsr.models.layers import Conv3x3
 from jdsr.models.network import Network
-from jdsr.settings import Params
 from jdsr.task import Task
 from jdsr.training.learner import Learner
 from jdsr.training.recipe import Recipe
 from jdsr.training.runtime import TrainRuntime
+from tests.helpers import shipped_experiment
 
 LAYOUTS = {"eager": torch.contiguous_format, "eager channels-last": torch.channels_last}
 MOSAIC = (1, 1, 96, 96)
@@ -28,8 +26,8 @@ MOSAIC = (1, 1, 96, 96)
 STEPS = {
     ("paper", "joint"): (2, 64, 2),
     ("paper", "lpcn"): (32, 24, 1.3),
-    ("compact", "compact_x4"): (8, 36, 1.3),
-    ("compact", "compact_joint"): (10, 56, 1.3),
+    ("compact", "compact_x4"): (10, 36, 1.3),
+    ("compact", "compact_joint"): (12, 64, 1.3),
 }
 
 
@@ -73,11 +71,8 @@ def _product(side: int, device: str) -> Work:
 
 
 def _network(profile: str, name: str, plain: bool = False) -> Network:
-    params = Params(SOURCE_ROOT / "params.yaml")
-    where = f"profiles.{profile}.experiments.{name}"
-    task = params.get(Task, f"profiles.{profile}.datasets.{params.get(str, f'{where}.dataset')}.task")
     torch.manual_seed(0)
-    network = build_network(params.get(NetworkSettings, f"{where}.network"), task)
+    network, _ = shipped_experiment(profile, name)
     for layer in network.modules():
         if isinstance(layer, Conv3x3):
             if not layer.weight.any():

@@ -82,6 +82,7 @@ def check_params(params: Params, profile_paths: list[str]) -> None:
             for name, dataset in profile.datasets.items():
                 with _noting(faults, f"{where}.datasets.{name}.patches"):
                     dataset.patches.check_task(dataset.task)
+                    dataset.patches.check_sources(dataset.sources)
             for name in profile.experiments:
                 with _noting(faults, f"{where}.experiments.{name}"):
                     _check_experiment(profile, name, f"{where}.experiments.{name}")

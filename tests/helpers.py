@@ -5,7 +5,9 @@ from pathlib import Path
 import torch
 
 from jdsr.models.build import NetworkSettings, build_network
+from jdsr.settings import Params
 from jdsr.task import Task
+from jdsr.training.recipe import Recipe
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -18,3 +20,10 @@ def random_network(name, task, seed=0, **architecture):
         if not parameter.any():
             torch.nn.init.normal_(parameter, std=0.02)
     return network.eval().requires_grad_(False)
+
+
+def shipped_experiment(profile, name):
+    """The untrained network and the recipe of an experiment in the project's own params.yaml."""
+    params, where = Params(ROOT / "params.yaml"), f"profiles.{profile}.experiments.{name}"
+    task = params.get(Task, f"profiles.{profile}.datasets.{params.get(str, f'{where}.dataset')}.task")
+    return build_network(params.get(NetworkSettings, f"{where}.network"), task), params.get(Recipe, f"{where}.train")

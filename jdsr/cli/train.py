@@ -29,7 +29,8 @@ def run(arguments: argparse.Namespace) -> None:
         job = read_job(params, name)
         if worker.world > job.recipe.batch:
             raise JdsrError(f"{worker.world} processes cannot share a batch of {job.recipe.batch}; start fewer")
-        journal = job.journal(root) if worker.rank == 0 else None
+        # Only for the other ranks' sake: `drive` looks for itself.
+        journal = job.journal(root) if worker.rank == 0 and worker.world > 1 else None
         finished = worker.from_first_rank(journal is not None and journal.step == job.recipe.steps)
         if worker.rank == 0:
             tracker = live_run(params.get(TrackingRuntime, "runtime.tracking"), name, job.key, job.settings)

@@ -32,7 +32,7 @@ class Entry:
     id: str
     source: str
     split: Split
-    halvings: int
+    halvings: float
     step: float
     path: str = ""  # within the folder, package or archive
     folder: str | None = None  # as the user typed it

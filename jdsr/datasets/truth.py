@@ -33,7 +33,7 @@ class Truth:
 class TruthJob:
     original: Path
     sha256: str
-    halvings: int
+    halvings: float
     step: float
     array: Path
 
@@ -56,11 +56,14 @@ def make_truth(job: TruthJob) -> str | None:
     pixels, grey = picture.pixels, picture.grey
     del picture
     if min(pixels.shape[:2]) < 2**job.halvings:
-        return f"too small: {pixels.shape[1]}x{pixels.shape[0]} cannot be halved {job.halvings} times"
-    for _ in range(job.halvings):
+        return f"too small: {pixels.shape[1]}x{pixels.shape[0]} cannot be halved {job.halvings:g} times"
+    for _ in range(int(job.halvings)):
         pixels = shrink_progressive(pixels, 2, job.step)
     if pixels.dtype != np.uint8:
         pixels = np.concatenate([to_uint8(to_float(strip)) for strip in np.array_split(pixels, 16)])
+    if rest := job.halvings % 1:
+        height, width = (round(side / 2**rest) for side in pixels.shape[:2])
+        pixels = to_uint8(resize(pixels, height, width) / 255)
     save_truth(job.array, pixels.repeat(3, axis=2) if grey else pixels, grey)
     return None
 

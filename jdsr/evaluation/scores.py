@@ -102,14 +102,18 @@ def _picture_table(scores: Scores) -> str:
         for index, picture in enumerate(scored.pictures):
             values = {name: column[index] for name, column in model.metrics.items()}
             values |= {"classical_psnr": classical.psnr[index], "gain": model.psnr[index] - classical.psnr[index]}
-            rows.append(
-                {"set": set_name, "picture": picture, **_rounded(values), "demonstration": scores.demonstration}
-            )
+            names = {"set": _as_text(set_name), "picture": _as_text(picture)}
+            rows.append({**names, **_rounded(values), "demonstration": scores.demonstration})
     text = io.StringIO()
     writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue()
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
 def _rounded(values: dict[str, float]) -> dict[str, float]:

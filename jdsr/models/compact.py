@@ -1,5 +1,7 @@
 """Our small network for every task: residual blocks on the packed input, added to classical interpolation."""
 
+from typing import Literal
+
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
@@ -14,6 +16,7 @@ from jdsr.task import Task
 class CompactArchitecture(Settings):
     width: int = Field(64, ge=1, le=1024)
     blocks: int = Field(5, ge=0, le=128)
+    activation: Literal["relu", "abs"] = "relu"  # at the rates that SOAP allows, many ReLUs die; abs cannot
 
 
 class Compact(Network):
@@ -24,9 +27,10 @@ class Compact(Network):
         width, period = architecture.width, task.period
         self.period, self.zoom = period, period * task.scale
         self.head = Conv3x3(task.input_channels * period**2, width)
+        # This LeakyReLU is abs, with a backward pass of one operation for abs's two.
+        activation = nn.LeakyReLU(-1.0) if architecture.activation == "abs" else nn.ReLU(inplace=True)
         self.blocks = nn.ModuleList(
-            nn.Sequential(Conv3x3(width, width), nn.ReLU(inplace=True), Conv3x3(width, width))
-            for _ in range(architecture.blocks)
+            nn.Sequential(Conv3x3(width, width), activation, Conv3x3(width, width)) for _ in range(architecture.blocks)
         )
         self.tail = Conv3x3(width, task.output_channels * self.zoom**2)
         start_at_zero(self.tail)

@@ -4,7 +4,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from jdsr.models.classical import Enlarge
-from jdsr.models.layers import RESIDUAL_GAIN, Conv3x3, centred, start_at_zero
+from jdsr.models.layers import Conv3x3, start_at_zero, with_skip
 from jdsr.models.network import Geometry, Network
 from jdsr.settings import Settings
 from jdsr.task import Task
@@ -37,9 +37,7 @@ class Espcn(Network):
         self.geometry = Geometry(multiple=1, halo=4)
 
     def forward(self, small: Tensor) -> Tensor:
-        if self.skip is None:
-            return self.layers(small)
-        return self.skip(small) + RESIDUAL_GAIN * self.layers(centred(small))
+        return with_skip(self.skip, self.layers, small)
 
 
 NETWORK = Espcn

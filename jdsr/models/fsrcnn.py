@@ -4,7 +4,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from jdsr.models.classical import Enlarge
-from jdsr.models.layers import RESIDUAL_GAIN, centred, start_at_zero
+from jdsr.models.layers import start_at_zero, with_skip
 from jdsr.models.network import Geometry, Network
 from jdsr.settings import Settings
 from jdsr.task import Task
@@ -41,9 +41,7 @@ class Fsrcnn(Network):
         self.geometry = Geometry(multiple=1, halo=3 + architecture.mapping_layers + 3 // scale)
 
     def forward(self, small: Tensor) -> Tensor:
-        if self.skip is None:
-            return self.layers(small)
-        return self.skip(small) + RESIDUAL_GAIN * self.layers(centred(small))
+        return with_skip(self.skip, self.layers, small)
 
 
 NETWORK = Fsrcnn

@@ -6,7 +6,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from jdsr.models.classical import Interpolate
-from jdsr.models.layers import RESIDUAL_GAIN, Conv3x3, centred, start_at_zero
+from jdsr.models.layers import Conv3x3, start_at_zero, with_skip
 from jdsr.models.network import Geometry, Network
 from jdsr.settings import Settings
 from jdsr.task import Task
@@ -60,9 +60,7 @@ class Joint(Network):
         self.geometry = Geometry(multiple=period, halo=max(halo, self.skip.halo if self.skip else 0))
 
     def forward(self, mosaic: Tensor) -> Tensor:
-        if self.skip is None:
-            return self.reconstruct(self.blocks(self.extract(mosaic)))
-        return self.skip(mosaic) + RESIDUAL_GAIN * self.reconstruct(self.blocks(self.extract(centred(mosaic))))
+        return with_skip(self.skip, lambda source: self.reconstruct(self.blocks(self.extract(source))), mosaic)
 
 
 NETWORK = Joint

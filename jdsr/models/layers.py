@@ -1,16 +1,26 @@
 """Layers that the networks share."""
 
+from collections.abc import Callable
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 
-from jdsr.models.winograd import Winograd
-
 # Below these, Winograd's transforms cost more than its products save.
-WINOGRAD_TRAINING_CHANNELS, WINOGRAD_CHANNELS = 40, 96
-WINOGRAD_PIXELS = 1024
+WINOGRAD_CHANNELS, WINOGRAD_PIXELS = 32, 512
+# Pixels x inputs x outputs. Inference may be one small picture, which would not repay loading Numba.
+WINOGRAD_INFERENCE_WORK = 2**26
 
 # What interpolation misses is small. Scaling a residual branch lets one learning rate suit its last layer too.
 INPUT_GAIN, RESIDUAL_GAIN = 8.0, 0.02
+
+
+@cache
+def load_winograd() -> type[torch.autograd.Function]:
+    """On use, because Numba is slow to import and a GPU has no need of it."""
+    from jdsr.models.winograd import Winograd
+
+    return Winograd
 
 
 class Conv3x3(nn.Conv2d):
@@ -20,20 +30,19 @@ class Conv3x3(nn.Conv2d):
         super().__init__(inputs, outputs, 3, padding=1)
 
     def forward(self, features: Tensor) -> Tensor:
-        return (
-            Winograd.apply(features, self.weight, self.bias)
-            if self._suits_winograd(features)
-            else super().forward(features)
-        )
+        if not self._suits_winograd(features):
+            return super().forward(features)
+        return load_winograd().apply(features, self.weight, self.bias)
 
     def _suits_winograd(self, features: Tensor) -> bool:
-        least = WINOGRAD_TRAINING_CHANNELS if torch.is_grad_enabled() else WINOGRAD_CHANNELS
         return (
             not (torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"))
             and features.is_cpu
+            and features.ndim == 4
             and features.dtype == torch.float32
-            and min(self.in_channels, self.out_channels) >= least
+            and min(self.in_channels, self.out_channels) >= WINOGRAD_CHANNELS
             and features.numel() >= WINOGRAD_PIXELS * self.in_channels
+            and (torch.is_grad_enabled() or features.numel() * self.out_channels >= WINOGRAD_INFERENCE_WORK)
         )
 
 
@@ -46,3 +55,8 @@ def start_at_zero(layer: nn.Module) -> None:
 def centred(pictures: Tensor) -> Tensor:
     """The input of a residual branch, spread so that its features start near 1."""
     return (pictures - 0.5) * INPUT_GAIN
+
+
+def with_skip(skip: nn.Module | None, branch: Callable[[Tensor], Tensor], pictures: Tensor) -> Tensor:
+    """The branch as its paper has it; or, given a skip, as a small correction to what that makes of the pictures."""
+    return branch(pictures) if skip is None else skip(pictures) + RESIDUAL_GAIN * branch(centred(pictures))

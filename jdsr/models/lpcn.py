@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from jdsr.models.layers import RESIDUAL_GAIN, Conv3x3, centred, start_at_zero
+from jdsr.models.layers import Conv3x3, start_at_zero, with_skip
 from jdsr.models.network import EnlargingNetwork
 from jdsr.settings import Settings
 from jdsr.task import Task
@@ -72,7 +72,8 @@ class Lpcn(EnlargingNetwork):
             self.mix = nn.Conv2d(2, 1, 1)
             start_at_zero(self.mix)
             nn.init.constant_(self.mix.weight, 0.5)  # the paper calls this layer an average
-        if architecture.skip:
+        self.skip = nn.Identity() if architecture.skip else None
+        if self.skip:
             start_at_zero(self.replica_output)
             if architecture.plus:
                 start_at_zero(self.whole_output)
@@ -80,12 +81,14 @@ class Lpcn(EnlargingNetwork):
         self.geometry = self.refining_geometry(multiple=pooling * math.prod(strides), halo=pooling * reach)
 
     def refine(self, enlarged: Tensor) -> Tensor:
-        source = centred(enlarged) if self.architecture.skip else enlarged
+        return with_skip(self.skip, self._estimate, enlarged)
+
+    def _estimate(self, source: Tensor) -> Tensor:
         picture = self.replica_output(self.encoder_decoder(self.fuse_replicas(source)))
         if self.architecture.plus:
             second = self.whole_output(self.encoder_decoder(self.whole_input(source)))
             picture = self.mix(torch.cat([picture, second], dim=1))
-        return enlarged + RESIDUAL_GAIN * picture if self.architecture.skip else picture
+        return picture
 
 
 NETWORK = Lpcn

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 from torch import Tensor, nn
 
-from jdsr.models.layers import RESIDUAL_GAIN, centred, start_at_zero
+from jdsr.models.layers import start_at_zero, with_skip
 from jdsr.models.network import EnlargingNetwork
 from jdsr.settings import Settings
 from jdsr.task import Task
@@ -32,14 +32,13 @@ class Srcnn(EnlargingNetwork):
             nn.ReLU(),
             nn.Conv2d(width // 2, task.output_channels, third, padding=third // 2),
         )
-        if architecture.skip:
+        self.skip = nn.Identity() if architecture.skip else None
+        if self.skip:
             start_at_zero(self.layers[-1])
         self.geometry = self.refining_geometry(multiple=1, halo=first // 2 + second // 2 + third // 2)
 
     def refine(self, enlarged: Tensor) -> Tensor:
-        if not self.architecture.skip:
-            return self.layers(enlarged)
-        return enlarged + RESIDUAL_GAIN * self.layers(centred(enlarged))
+        return with_skip(self.skip, self.layers, enlarged)
 
 
 NETWORK = Srcnn

@@ -16,7 +16,7 @@ FORMAT = 1
 LOADER = f"jdsr_loader_{FORMAT}"
 DATA = "network"
 PACKAGED_WEIGHTS = f"data/{DATA}/{WEIGHTS}"  # within the model's folder
-LIBRARIES = ("mlflow", "numpy", "pydantic", "safetensors", "torch")
+LIBRARIES = ("mlflow", "numba", "numpy", "pydantic", "safetensors", "torch")
 HERE = Path(__file__).resolve().parent
 
 

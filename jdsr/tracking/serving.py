@@ -6,11 +6,13 @@ import numpy as np
 import torch
 
 from jdsr.inference.restorer import Restorer
+from jdsr.models.layers import load_winograd
 from jdsr.models.weights import load_weights
 
 
 class ServedModel:
     def __init__(self, data: Path) -> None:
+        load_winograd()  # now, while an import still finds this model's own code
         self.restorer = Restorer(load_weights(data / "weights.safetensors", str(data / "network.py")))
 
     def predict(self, observed: np.ndarray) -> np.ndarray:

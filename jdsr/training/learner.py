@@ -58,6 +58,8 @@ class Learner:
             nn.utils.clip_grads_with_norm_(parameters, recipe.clip, norm)
         self.optimiser.found_inf = (~good).float()
         self.optimiser.param_groups[0]["lr"] = recipe.rate(done)
+        if recipe.weight_decay:
+            self._decay_weights(1 - good * (recipe.rate(done) * recipe.weight_decay))
         self.optimiser.step()
         if recipe.average:
             # A short memory at first, so that the average soon forgets the random start.
@@ -105,6 +107,11 @@ class Learner:
                 (loss * worker.world).backward()
             total += loss.detach()
         return total
+
+    @torch.no_grad()
+    def _decay_weights(self, factor: Tensor) -> None:
+        weights = [weight for weight in self.network.parameters() if weight.ndim > 1 and weight.grad is not None]
+        torch._foreach_mul_(weights, factor)
 
     @torch.no_grad()
     def _update_average(self, decay: float) -> None:

@@ -22,6 +22,7 @@ class Recipe(Settings):
     learning_rate: float = Field(1e-4, gt=0)
     betas: tuple[Share, Share] = (0.9, 0.999)
     eps: float = Field(1e-8, gt=0)
+    weight_decay: float = Field(0, ge=0, le=10)  # decoupled, as in AdamW; biases and slopes have none
     schedule: Literal["constant", "step", "cosine", "linear"] = "constant"
     halve_every: int | None = Field(None, ge=1)  # steps, for the step schedule
     warmup: int = Field(0, ge=0)  # steps

@@ -7,25 +7,16 @@ from jdsr.errors import JdsrError
 from jdsr.models.build import NetworkSettings, build_network
 from jdsr.models.classical import Interpolate
 from jdsr.models.joint import ResidualBlock
-from jdsr.settings import Params
 from jdsr.task import Task
 from jdsr.training.learner import Learner
-from jdsr.training.recipe import Recipe
 from jdsr.training.worker import Worker
-from tests.helpers import ROOT, random_network
+from tests.helpers import random_network, shipped_experiment
 
 LUMA = {"scale": 4, "channels": "luma"}
 
 
-def paper_experiment(name):
-    params = Params(ROOT / "params.yaml")
-    where = f"profiles.paper.experiments.{name}"
-    task = params.get(Task, f"profiles.paper.datasets.{params.get(str, f'{where}.dataset')}.task")
-    return build_network(params.get(NetworkSettings, f"{where}.network"), task), params.get(Recipe, f"{where}.train")
-
-
 def test_the_joint_network_has_the_papers_size():
-    network, _ = paper_experiment("joint")
+    network, _ = shipped_experiment("paper", "joint")
     convolutions = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d)]
     assert sum(parameter.numel() for layer in convolutions for parameter in layer.parameters()) == 28_630_531
 
@@ -33,7 +24,7 @@ def test_the_joint_network_has_the_papers_size():
 @pytest.mark.parametrize(("name", "side"), [("joint", 64), ("lpcn", 24), ("lpcn_plus", 24)])
 def test_a_full_size_network_takes_a_training_step(name, side):
     torch.manual_seed(0)
-    network, recipe = paper_experiment(name)
+    network, recipe = shipped_experiment("paper", name)
     before = [parameter.clone() for parameter in network.parameters()]
     task = network.task
     target = torch.rand(1, task.output_channels, side * task.scale, side * task.scale)

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,18 +10,53 @@ from torch.nn import functional
 from jdsr.models.layers import Conv3x3
 from jdsr.models.winograd import Winograd
 
+CHANNELS, SIDES = st.integers(16, 70), st.integers(1, 40)
 
-@given(st.integers(1, 3), st.integers(1, 9), st.integers(1, 9), st.integers(1, 90), st.integers(1, 90), st.booleans())
-def test_values_and_gradients_equal_torchs(count, inputs, outputs, height, width, channels_last):
-    torch.manual_seed(0)
-    layout = torch.channels_last if channels_last else torch.contiguous_format
-    pictures = torch.randn(count, inputs, height, width).contiguous(memory_format=layout)
-    given = [tensor.requires_grad_() for tensor in (pictures, torch.randn(outputs, inputs, 3, 3), torch.randn(outputs))]
-    ours, theirs = Winograd.apply(*given), functional.conv2d(*given, padding=1)
-    upstream = torch.randn_like(theirs)
-    results = [(result, *torch.autograd.grad(result, given, upstream)) for result in (ours, theirs)]
-    for got, expected in zip(*results, strict=True):
-        assert (got - expected).abs().max() <= 2e-5 * max(expected.abs().max(), 1)
+THREADS_THEN_FORK = """
+import multiprocessing, torch
+from concurrent.futures import ThreadPoolExecutor
+from jdsr.models.layers import Conv3x3
+
+def work(threads):
+    torch.set_num_threads(threads)
+    return layer(features).detach()
+
+layer, features = Conv3x3(32, 32), torch.rand(1, 32, 64, 64)
+expected = work(3)
+assert torch.get_num_threads() == 3
+with ThreadPoolExecutor(4) as pool:
+    assert all(torch.equal(result, expected) for result in pool.map(work, [1, 2, 3, 4] * 4))
+child = multiprocessing.get_context("fork").Process(target=work, args=[1])
+child.start()
+child.join()
+assert child.exitcode == 0
+"""
+
+
+@pytest.fixture
+def own_threads():
+    before = torch.get_num_threads()
+    yield
+    torch.set_num_threads(before)
+
+
+def test_values_and_gradients_equal_torchs(own_threads):
+    @given(st.integers(1, 3), CHANNELS, CHANNELS, SIDES, SIDES, st.booleans(), st.integers(1, 3))
+    def check(count, inputs, outputs, height, width, channels_last, threads):
+        torch.manual_seed(0)
+        torch.set_num_threads(threads)
+        layout = torch.channels_last if channels_last else torch.contiguous_format
+        pictures = torch.randn(count, inputs, height, width).contiguous(memory_format=layout)
+        leaves = [
+            part.requires_grad_() for part in (pictures, torch.randn(outputs, inputs, 3, 3), torch.randn(outputs))
+        ]
+        ours, theirs = Winograd.apply(*leaves), functional.conv2d(*leaves, padding=1)
+        upstream = torch.randn_like(theirs)
+        results = [(result, *torch.autograd.grad(result, leaves, upstream)) for result in (ours, theirs)]
+        for got, expected in zip(*results, strict=True):
+            assert (got - expected).abs().max() <= 2e-5 * max(expected.abs().max(), 1)
+
+    check()
 
 
 def test_only_wide_float32_layers_take_the_fast_path():
@@ -27,3 +66,12 @@ def test_only_wide_float32_layers_take_the_fast_path():
     assert takes(Conv3x3(64, 64), torch.rand(1, 64, 32, 32))
     assert not takes(Conv3x3(3, 64), torch.rand(1, 3, 32, 32))
     assert not takes(Conv3x3(64, 64).double(), torch.rand(1, 64, 32, 32).double())
+
+
+def test_a_wrong_number_of_channels_never_reaches_the_unchecked_loops():
+    with pytest.raises(ValueError, match="cannot convolve 96 channels"):
+        Conv3x3(64, 64)(torch.rand(1, 96, 32, 32))
+
+
+def test_it_keeps_torchs_thread_count_and_serves_threads_and_forked_processes():
+    subprocess.run([sys.executable, "-c", THREADS_THEN_FORK], check=True, timeout=120)

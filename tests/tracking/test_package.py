@@ -51,6 +51,19 @@ def test_a_users_own_network_predicts_without_the_checkout_or_its_file(project, 
         np.testing.assert_allclose(restored, expected(network, pictures[name]), atol=1e-4)
 
 
+def test_a_wide_network_takes_the_fast_path_without_the_checkout(tmp_path):
+    network = random_network("compact", {"scale": 2, "cfa": "RGGB"}, width=64, blocks=1)
+    save_weights(tmp_path / WEIGHTS, network, "jdsr/models/compact.py")
+    (tmp_path / "scratch").mkdir()
+    model = write_package(tmp_path / "scratch", tmp_path / WEIGHTS, "jdsr/models/compact.py", network.task)
+    observed = np.random.default_rng(0).random((1, 1, 300, 300), np.float32)
+    np.savez(tmp_path / "observed", large=observed)
+    libraries = {"PYTHONPATH": sysconfig.get_path("purelib"), "OMP_NUM_THREADS": "2"}
+    python("-S", "-c", FRESH_PROCESS, str(model), cwd=tmp_path, env=os.environ | libraries)
+    assert list(model.rglob("*.nbc")), "Numba compiled nothing"
+    np.testing.assert_allclose(np.load(tmp_path / "restored.npz")["large"], expected(network, observed), atol=1e-4)
+
+
 def test_each_model_runs_the_code_that_it_came_with(tmp_path):
     network = random_network("joint", {"scale": 2, "cfa": "RGGB"}, width=8, blocks=1, skip=True)
     save_weights(tmp_path / WEIGHTS, network, "jdsr/models/joint.py")

@@ -12,7 +12,7 @@ from jdsr.settings import Settings
 
 
 class Source(Settings):
-    halvings: int = Field(0, ge=0, le=6)  # of the sides, from the original to the ground truth
+    halvings: float = Field(0, ge=0, le=6)  # of the sides, to the ground truth; 0.5 divides them by 1.41
     step: float = Field(1.25, ge=1.05, le=2)  # of each progressive halving
 
     @abstractmethod

@@ -25,7 +25,7 @@ class RaiseSource(Source):
     valid: int = Field(20, ge=0)
     test: int = Field(50, ge=0)
     seed: int = 0
-    halvings: int = Field(1, ge=0, le=6)
+    halvings: float = Field(1, ge=0, le=6)
 
     @model_validator(mode="after")
     def _check_counts(self) -> Self:
