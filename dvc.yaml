@@ -279,6 +279,7 @@ stages:
         - jdsr/models/winograd_tiles.py
         - jdsr/settings.py
         - jdsr/task.py
+        - jdsr/threads.py
         - jdsr/training/record.py
         - stages/common.py
         - stages/evaluate.py

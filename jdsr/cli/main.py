@@ -14,6 +14,7 @@ COMMANDS = {
     "use": "choose the profile that `dvc repro` runs",
     "check": "check every profile in params.yaml",
     "train": "train one experiment without Ray, alone or under torchrun",
+    "adopt": "go on with a training that an upgrade would start again",
     "score": "score a model, or another tool's output, against ground truth",
     "register": "register a trained experiment in MLflow",
     "models": "list registered versions, aliases and scores",

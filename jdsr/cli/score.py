@@ -9,8 +9,10 @@ from jdsr.cli.model_option import add_model_arguments
 from jdsr.errors import JdsrError
 from jdsr.evaluation.folder import Answer, find_truth, model_answers, score_folder, stored_answers
 from jdsr.evaluation.protocol import Protocol
+from jdsr.memory import reuse_freed_memory
 from jdsr.settings import parse
 from jdsr.task import Task
+from jdsr.threads import torch_owns_the_cores
 
 MODEL_OPTIONS = ("network_file", "shrink", "self_ensemble", "demosaic", "cfa")
 OUTPUTS_OPTIONS = ("suffix", "multiple")
@@ -47,13 +49,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     _check_options(arguments)
     protocol = Protocol(protocol=arguments.protocol, shave=arguments.shave)
+    reuse_freed_memory()
     names = find_truth(arguments.truth)
     if arguments.model:
         answer, source = _model(arguments)
     else:
         answer = stored_answers(arguments.outputs, names, arguments.multiple or MULTIPLE, arguments.suffix or "")
         source = {"outputs": str(arguments.outputs)}
-    result = score_folder(arguments.truth, answer, protocol) | source
+    with torch_owns_the_cores():
+        result = score_folder(arguments.truth, answer, protocol) | source
     print(json.dumps(result, indent=1) if arguments.json else _table(result, protocol))
 
 

@@ -16,6 +16,7 @@ from jdsr.evaluation.scores import MODEL, VALID, MethodScores, Scores, SetScores
 from jdsr.evaluation.settings import EvaluateSettings
 from jdsr.inference.restorer import best_device
 from jdsr.models.network import Network
+from jdsr.threads import torch_owns_the_cores
 
 
 def evaluate(
@@ -30,6 +31,11 @@ def evaluate(
     """Fill `folder` as `jdsr.evaluation.scores` describes."""
     contenders = {**baselines, MODEL: Contender(network, ensemble=settings.self_ensemble)}
     device = best_device()
+    with torch_owns_the_cores():
+        sets = {
+            name: _score_set(name, pictures, contenders, dataset, settings, folder)
+            for name, pictures in _held_out_sets(dataset).items()
+        }
     scores = Scores(
         demonstration=demonstration,
         weights_sha256=weights_sha256,
@@ -37,10 +43,7 @@ def evaluate(
         settings=settings,
         device=f"{torch.get_num_threads()}-thread CPU" if device.type == "cpu" else device.type,
         costs={name: contender.cost(is_model=name == MODEL) for name, contender in contenders.items()},
-        sets={
-            name: _score_set(name, pictures, contenders, dataset, settings, folder)
-            for name, pictures in _held_out_sets(dataset).items()
-        },
+        sets=sets,
     )
     write_scores(folder, scores)
     return scores

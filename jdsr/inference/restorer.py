@@ -12,8 +12,6 @@ from jdsr.models.classical import Enlarge
 from jdsr.models.network import Network
 from jdsr.models.tensors import to_array, to_tensor
 
-TILE = 384
-
 
 def best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
@@ -22,11 +20,11 @@ def best_device() -> torch.device:
 class Restorer:
     """Takes mosaics or RGB on the CPU and gives RGB there, unclipped. A luma network's chroma is bicubic."""
 
-    def __init__(self, network: Network, device: torch.device | None = None, tile: int = TILE) -> None:
+    def __init__(self, network: Network, device: torch.device | None = None, tile: int | None = None) -> None:
         self.device = device or best_device()
         self.network = network.to(self.device).eval()
         self.task = network.task
-        self.tile = tile
+        self.tile = tile or network.geometry.tile
         self.enlarge = Enlarge(self.task.scale).to(self.device)
 
     def __call__(self, observed: Tensor) -> Tensor:

@@ -12,10 +12,10 @@ from jdsr.imaging.files import is_raw, read_picture
 from jdsr.imaging.picture import Picture
 from jdsr.imaging.write import check_writable, srgb_profile, write_picture
 from jdsr.inference.canvas import Progress, new_canvas, paint, to_pixels
-from jdsr.inference.restorer import TILE, Restorer
+from jdsr.inference.restorer import Restorer
 from jdsr.inference.tiling import restore_tiles
 from jdsr.models.classical import ENLARGE_HALO, Enlarge
-from jdsr.models.network import Geometry, Network
+from jdsr.models.network import TILE, Geometry, Network
 from jdsr.models.tensors import to_tensor
 
 DEFAULT_MODEL = "x4"

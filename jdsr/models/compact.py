@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from jdsr.models.classical import PackedInterpolate
 from jdsr.models.layers import RESIDUAL_GAIN, Conv3x3, centred, start_at_zero
-from jdsr.models.network import Geometry, Network
+from jdsr.models.network import TILE, Geometry, Network
 from jdsr.settings import Settings
 from jdsr.task import Task
 
@@ -35,7 +35,8 @@ class Compact(Network):
         self.tail = Conv3x3(width, task.output_channels * self.zoom**2)
         start_at_zero(self.tail)
         self.skip = PackedInterpolate(task)
-        self.geometry = Geometry(multiple=period, halo=period * max(2 + 2 * architecture.blocks, self.skip.reach))
+        reach = max(2 + 2 * architecture.blocks, self.skip.reach)
+        self.geometry = Geometry(multiple=period, halo=period * reach, tile=TILE * min(period, 2))
 
     def forward(self, observed: Tensor) -> Tensor:
         packed = functional.pixel_unshuffle(observed, self.period)

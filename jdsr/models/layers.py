@@ -8,8 +8,6 @@ from torch import Tensor, nn
 
 # Below these, Winograd's transforms cost more than its products save.
 WINOGRAD_CHANNELS, WINOGRAD_PIXELS = 32, 512
-# Pixels x inputs x outputs. Inference may be one small picture, which would not repay loading Numba.
-WINOGRAD_INFERENCE_WORK = 2**26
 
 # What interpolation misses is small. Scaling a residual branch lets one learning rate suit its last layer too.
 INPUT_GAIN, RESIDUAL_GAIN = 8.0, 0.02
@@ -42,7 +40,6 @@ class Conv3x3(nn.Conv2d):
             and features.dtype == torch.float32
             and min(self.in_channels, self.out_channels) >= WINOGRAD_CHANNELS
             and features.numel() >= WINOGRAD_PIXELS * self.in_channels
-            and (torch.is_grad_enabled() or features.numel() * self.out_channels >= WINOGRAD_INFERENCE_WORK)
         )
 
 

@@ -10,6 +10,8 @@ from jdsr.models.classical import ENLARGE_HALO, Enlarge
 from jdsr.settings import Settings
 from jdsr.task import Task
 
+TILE = 384
+
 
 @dataclass(frozen=True)
 class Geometry:
@@ -17,6 +19,7 @@ class Geometry:
 
     multiple: int  # sizes and tile origins are multiples of this
     halo: int  # no output pixel depends on input farther away than this
+    tile: int = TILE  # the side of what is restored at once: larger wastes less on halos, and takes more memory
 
 
 class Network(nn.Module):

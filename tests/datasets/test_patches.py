@@ -70,6 +70,18 @@ def test_the_index_holds_every_patch_that_fits_at_every_scale(shapes, half_strid
     assert index.tolist() == [[n, y, x] for n, (h, w) in enumerate(shapes) for y in starts(h) for x in starts(w)]
 
 
+def test_a_repeated_source_has_each_of_its_patches_that_many_times():
+    add_photos("held", [9])
+    add_photos("photos", [0])
+    add_photos("more", [1])
+    dataset = prepared(SOURCES | {"more": folder("more", "train")})
+    make_inputs(dataset.folder, Task(scale=2), DataRuntime())
+    make_patches(dataset.folder, PatchSettings(size=32, stride=32, repeat={"more": 3}))
+    rows, counts = np.unique(dataset.patches, axis=0, return_counts=True)
+    sources = [dataset.split("train")[picture].source for picture in rows[:, 0]]
+    assert sorted(zip(sources, counts.tolist(), strict=True)) == [("mine", 1)] * 12 + [("more", 3)] * 12
+
+
 def test_six_thousand_raise_pictures_make_a_small_index():
     index = patch_index([(1632, 2464)] * 6000, Task(scale=2, cfa="RGGB"), PatchSettings(size=128, stride=128))
     assert len(index) == 6000 * 12 * 19 and index.nbytes < 17e6

@@ -65,6 +65,14 @@ def test_ground_truth_is_the_picture_in_eight_bit_colour():
     assert {id for (_, id), picture in pictures.items() if picture.grey} == {"grey.png"}
 
 
+def test_part_of_a_halving_shrinks_by_that_power_of_two():
+    save("photos/a.png", photo := scene(0, 300, 400))
+    dataset = prepared(SOURCES | {"third": folder("photos", "train", halvings=1.5)})
+    (truth,) = [dataset.truth(picture) for picture in dataset.pictures if picture.source == "third"]
+    assert truth.shape == (106, 141, 3)
+    assert np.abs(truth - np.asarray(Image.fromarray(photo).resize((141, 106)), float)).mean() < 1
+
+
 def test_only_new_pictures_are_decoded(decoded):
     add_photos("photos", range(4))
     before = prepared(SOURCES).pictures

@@ -61,6 +61,14 @@ def test_the_stage_scores_each_set_beside_the_classical_baselines(tmp_path, caps
     assert Image.open(folder / worst.file).size == (3 * 72, 56)
 
 
+def test_a_name_like_a_formula_stays_text_in_the_table(tmp_path):
+    write_dataset("d", X4, {"valid": {"=1+1": photographs(1)["p0"]}})
+    write_training("net", X4)
+    run(tmp_path, {})
+    (row,) = csv.DictReader((evaluate_folder("net") / "pictures.csv").read_text().splitlines())
+    assert row["picture"] == "'=1+1"
+
+
 def test_validation_agrees_with_the_stage_and_needs_no_test_picture(tmp_path):
     dataset = write_dataset("d", X4, {"valid": photographs(2), "mine": photographs(1)})
     network = write_training("net", X4)

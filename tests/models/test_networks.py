@@ -58,6 +58,14 @@ def test_lpcn_plus_shares_its_ten_layers():
     assert added == (9 * 64 + 64) + (9 * 64 + 1) + 3
 
 
+def test_abs_blocks_are_blind_to_the_sign_of_their_first_layer():
+    network, observed = random_network("compact", {"scale": 4}, width=8, activation="abs"), torch.rand(1, 3, 8, 8)
+    before = network(observed)
+    for parameter in network.blocks[0][0].parameters():
+        parameter.neg_()
+    assert torch.allclose(network(observed), before, atol=1e-7)
+
+
 def test_one_lpcn_serves_several_scales():
     network = random_network("lpcn", LUMA | {"extra_scales": [2, 3]}, width=8)
     assert [network(torch.rand(1, 1, 12, 12), scale).shape[-1] for scale in (None, 2, 3)] == [48, 24, 36]

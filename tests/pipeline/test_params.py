@@ -48,6 +48,11 @@ def test_the_shipped_profiles_are_sound(capsys):
         (f"{JOINT}.train.start_from", "results/lpcn/train/weights.safetensors", "this run would replace that file"),
         ("profiles.paper.datasets.raise.task.cfa", "RGBG", "raise.task.cfa: 'RGBG' is not a colour filter array"),
         ("profiles.paper.datasets.raise.patches.size", 126, "profiles.paper.datasets.raise.patches: "),
+        (
+            "profiles.paper.datasets.raise.patches.repeat",
+            {"raize": 2},
+            "no source of this dataset; did you mean 'raise'",
+        ),
         ("profiles.paper.experiments.my model", {}, "experiments.my model: a name also names stages and folders"),
         ("runtime.train.wokers", 2, "runtime.train.wokers: unknown key; did you mean 'workers'?"),
         ("runtme", {}, "runtme: unknown key; did you mean 'runtime'?"),

@@ -1,5 +1,6 @@
 """The loop in one process, through `jdsr train`."""
 
+import copy
 import shutil
 import subprocess
 import sys
@@ -12,11 +13,13 @@ from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
 from jdsr.models.weights import read_description
 from jdsr.training import loop
+from jdsr.training.learner import Learner
 from jdsr.training.recipe import Recipe
 from jdsr.training.record import read_record
 from jdsr.training.runtime import TrainRuntime
 from jdsr.training.validation import validate
 from jdsr.training.worker import Worker
+from tests.helpers import random_network
 from tests.training.project import RESULT, checkpoint_files, configure, distance, history, job, train
 
 CURVES = ("step", "loss", "learning_rate", "validation_psnr")
@@ -170,6 +173,19 @@ def test_fine_tuning_refuses_another_layout_of_the_same_shapes():
     shutil.copy(RESULT / "weights.safetensors", "first.safetensors")
     with pytest.raises(SystemExit, match="skip=True"):
         train(network=network | {"skip": False}, train={"start_from": "first.safetensors"})
+
+
+def test_weight_decay_is_adamws_on_weights_alone_and_skips_with_the_step():
+    network = random_network("compact", {"scale": 2}, width=4, blocks=1).requires_grad_()
+    rival, inputs, targets = copy.deepcopy(network), torch.rand(2, 3, 8, 8), torch.rand(2, 3, 16, 16)
+    recipe = Recipe(steps=2, batch=2, loss="mse", learning_rate=0.01, eps=1e-4, weight_decay=5)
+    learner = Learner(network, recipe, Worker(torch.device("cpu")))
+    learner.step(0, inputs, targets, 2)
+    learner.step(1, inputs, targets * torch.nan, 2)
+    groups = [{"params": [part], "weight_decay": 5 * (part.ndim > 1)} for part in rival.parameters()]
+    torch.nn.functional.mse_loss(rival(inputs), targets).backward()
+    torch.optim.AdamW(groups, 0.01, eps=1e-4).step()
+    assert distance(network.state_dict(), rival.state_dict()) < 1e-6
 
 
 def test_schedules_warm_up_and_then_fall():

@@ -1,0 +1,468 @@
+# Every tunable of the pipeline. `jdsr check` checks this file, and docs/parameters.md lists each key and its default.
+# The last line picks the profile that `dvc repro` runs; `jdsr use NAME` changes it.
+format: 1
+
+# Where and how fast. These decide nothing about what is trained, so changing them reruns nothing.
+runtime:
+  cluster:
+    address: null  # a running Ray cluster, as auto or HOST:6379; null starts a private one on this machine
+    scratch: null  # where each node keeps its copy of the data; null takes its temporary folder
+  data:
+    cache: .jdsr/data  # downloads and prepared pictures, kept across reruns; on a cluster, put it on the shared mount
+    workers: null  # pictures prepared at once; null is one for each core
+    mirror: null  # an address that serves the downloads by file name, in place of their own hosts
+    local_copies: []  # folders searched by file name before anything is downloaded
+    low_disk: false  # true prepares each RAISE picture as it arrives, then deletes its file
+    connections: 4  # downloads at once
+    retries: 6  # of one file, counted since its last progress
+    timeout: 60  # seconds of silence from a server
+  train:
+    workers: null  # null is one for each GPU; without GPUs, two, or one a node
+    device: null  # cpu or cuda; null takes GPUs where there are some
+    cpus_per_worker: null  # null shares the cores out
+    micro_batch: null  # samples in memory at once on each worker; null is its whole share of the batch
+    compile: null  # torch.compile; null is on for GPUs
+    loaders: null  # processes that prefetch each worker's batches; null is up to 4 on a GPU and none on a CPU
+    storage: .jdsr/runs  # checkpoints; on a cluster, a folder that all nodes mount, or s3://BUCKET/PREFIX
+    checkpoint_seconds: 300  # besides the checkpoint at each validation
+    restarts: 10  # of the workers, after one has died
+  tracking:
+    uri: null  # an MLflow server, without its login; null takes MLFLOW_TRACKING_URI, or else mlflow/mlflow.db
+    experiment: jdsr  # the MLflow experiment that holds the runs
+
+profiles:
+  # Both papers' networks, cut down to train in minutes, offline, on the photographs inside scikit-image.
+  quick: &quick
+    name: quick
+    demonstration: true  # labels the scores, and bars these models from replacing a real champion
+    datasets:
+      quick_mosaics:
+        sources:
+          samples: {kind: scikit-image}
+        prepare: {}
+        task: {scale: 2, cfa: RGGB, shrink: progressive}
+        patches: {size: 48, stride: 24}  # in ground-truth pixels
+      quick_x4:
+        sources:
+          samples: {kind: scikit-image}
+        prepare: {}
+        task: {scale: 4, channels: luma, shrink: bicubic}
+        patches: {size: 64, stride: 24}
+    experiments:  # each name is also that of the registered model
+      quick_joint:
+        dataset: quick_mosaics
+        network:
+          file: jdsr/models/joint.py
+          width: 24
+          blocks: 3
+          skip: true  # not in the paper: learn only what classical interpolation misses
+        train:
+          steps: 600
+          batch: 8  # global, whatever the number of workers
+          loss: l1  # or mse, charbonnier
+          optimiser: soap  # not in the papers; adam needs many times the steps
+          learning_rate: 0.015
+          betas: [0.9, 0.99]
+          schedule: linear  # or constant, step, cosine
+          warmup: 10  # steps
+          crops: random  # or grid
+          candidates: 2  # each sample is the most detailed of this many patches
+          flips: true  # and transposes
+          recolour: 0.5  # the share of samples given other, stronger colours
+          log_every: 20  # steps
+          validate_every: 100  # steps; the best of these checkpoints is kept
+        evaluate:
+          protocol: rgb  # or luma
+          compare_with: jdsr/models/classical.py  # the baselines alone; or another model's weights file
+        register:
+          promote: false  # true makes each new version the champion if it earns that
+      quick_lpcn:
+        dataset: quick_x4
+        network: {file: jdsr/models/lpcn.py, plus: false, width: 32, strides: [2, 1, 1], skip: true}
+        train:
+          steps: 400
+          batch: 12
+          loss: l1
+          optimiser: soap
+          learning_rate: 0.012
+          betas: [0.9, 0.99]
+          schedule: linear
+          warmup: 10
+          crops: random
+          candidates: 2
+          flips: true
+          recolour: 0.5
+          log_every: 20
+          validate_every: 100
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      quick_lpcn_plus:
+        dataset: quick_x4
+        network: {file: jdsr/models/lpcn.py, plus: true, width: 16, strides: [2, 1, 1], skip: true}
+        train:
+          steps: 500
+          batch: 8
+          loss: l1
+          optimiser: soap
+          learning_rate: 0.012
+          betas: [0.9, 0.99]
+          schedule: linear
+          warmup: 10
+          crops: random
+          candidates: 2
+          flips: true
+          recolour: 0.5
+          log_every: 20
+          validate_every: 100
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+
+  # Both papers at full size. Values marked "ours" are not given there; docs/papers.md has the reasons.
+  paper: &paper
+    name: paper
+    demonstration: false
+    datasets:
+      raise: &raise
+        sources:
+          raise:
+            kind: raise
+            manifest: data/RAISE_all.csv  # or its zip; docs/data.md says where to get it
+            format: tiff  # or nef, developed by LibRaw
+            min_megapixels: 16  # only larger pictures are kept
+            landscapes: 4000  # training pictures with that keyword
+            others: 2000  # further training pictures; they also make up for missing landscapes
+            valid: 20  # ours
+            test: 50
+            seed: 0  # of the splits
+            halvings: 1  # of the sides, from the original to the ground truth
+            step: 1.25  # of that progressive halving
+          Kodak24: {kind: published, name: Kodak24}  # ours: a test set that others can score too
+        prepare:
+          min_side: 64  # smaller pictures are left out
+          max_left_out: 0.02  # the stage fails if a larger share of any source is unreadable or too small
+          leak_similarity: 0.5  # a training picture this like a validation or test picture is dropped
+        task:
+          scale: 2
+          cfa: RGGB  # or GRBG, GBRG, BGGR, quad_bayer, xtrans, CYGM, RGBE, or rows of letters such as RG/GB
+          channels: rgb
+          shrink: progressive  # from the ground truth to the input
+          step: 1.25
+        patches:
+          size: 128  # in ground-truth pixels: 64x64 mosaics
+          stride: 128  # ours
+      div2k: &div2k
+        sources: &div2k_sources
+          DIV2K_train: {kind: published, name: DIV2K_train}
+          DIV2K_valid: {kind: published, name: DIV2K_valid}
+          Set5: {kind: published, name: Set5}
+          Set14: {kind: published, name: Set14}
+          BSD100: {kind: published, name: BSD100}
+          Urban100: {kind: published, name: Urban100}  # ours
+        prepare:
+          max_left_out: 0  # a benchmark with a picture missing is another benchmark
+        task:
+          scale: 4
+          channels: luma
+          shrink: bicubic  # one step, as the benchmarks do
+        patches: {size: 96, stride: 80}
+    experiments:
+      joint:
+        dataset: raise
+        network: &joint_network {file: jdsr/models/joint.py, width: 256, blocks: 24, skip: false}
+        train: &joint_recipe
+          steps: 100000  # ours: the rate has fallen to 1e-7
+          batch: 16
+          seed: 0
+          loss: l1
+          precision: auto  # ours: bfloat16 on GPUs that have it, else float32
+          optimiser: adam
+          learning_rate: 0.0001
+          betas: [0.9, 0.999]
+          eps: 1.0e-08
+          schedule: step
+          halve_every: 10000
+          crops: grid
+          flips: false
+          log_every: 100
+          validate_every: 2000
+          validation_crop: 512  # the side of each validation picture's central crop
+        evaluate:
+          protocol: rgb  # ours
+          shave: 4  # pixels left out at each edge
+          crop: null  # score central crops of this side; null scores whole pictures
+          self_ensemble: false  # average the model over flips and transposes: eight times the work
+          compare_with: jdsr/models/classical.py
+        register: {promote: false}
+      lpcn: &lpcn
+        dataset: div2k
+        network:
+          file: jdsr/models/lpcn.py
+          plus: false
+          pooling: 2  # the paper's r
+          width: 64  # 16 filters for each of the four replicas
+          strides: [1, 2, 1, 1, 1]  # ours: one for each encoder layer, which the decoder mirrors
+          skip: false
+        train: &lpcn_recipe
+          steps: 250000  # ours
+          batch: 128
+          seed: 0
+          loss: mse
+          precision: auto
+          optimiser: adam
+          learning_rate: 0.0001
+          betas: [0.9, 0.999]
+          eps: 1.0e-08
+          schedule: constant
+          crops: grid
+          flips: false
+          log_every: 100
+          validate_every: 5000
+          validation_crop: 512
+        evaluate: {protocol: luma, shave: 4, crop: null, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      lpcn_plus: &lpcn_plus
+        dataset: div2k
+        network:
+          file: jdsr/models/lpcn.py
+          plus: true
+          pooling: 2
+          width: 64
+          strides: [1, 2, 1, 1, 1]
+          skip: false
+        train:
+          steps: 250000
+          batch: 128
+          seed: 0
+          loss: mse
+          precision: auto
+          optimiser: adam
+          learning_rate: 0.0001
+          betas: [0.9, 0.999]
+          eps: 1.0e-08
+          schedule: constant
+          crops: grid
+          flips: false
+          log_every: 100
+          validate_every: 5000
+          validation_crop: 512
+        evaluate: {protocol: luma, shave: 4, crop: null, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+
+  # Our compact network for both tasks, on your own photographs: `jdsr use photos FOLDER`.
+  photos: &photos
+    name: photos
+    demonstration: false
+    datasets:
+      photos_mosaics:
+        sources: &own_photos
+          photos:
+            kind: folder
+            path: photos  # your photographs, at any depth
+            halvings: 1  # removes the camera's own demosaicing, noise and JPEG marks; 0 for small, clean pictures
+            split: auto  # by a hash of each name, so that no picture ever moves; or train, valid or test
+            valid_share: 0.1
+            test_share: 0.1
+        prepare: {}
+        task: {scale: 2, cfa: RGGB, shrink: bicubic}
+        patches: {size: 96, stride: 48}
+      photos_x4:
+        sources: *own_photos
+        prepare: {}
+        task: {scale: 4, channels: rgb, shrink: bicubic}
+        patches: {size: 96, stride: 48}
+    experiments:
+      photos_joint:
+        dataset: photos_mosaics
+        network: {file: jdsr/models/compact.py, width: 64, blocks: 5}
+        train:
+          steps: 1000
+          batch: 8
+          optimiser: soap
+          learning_rate: 0.003
+          betas: [0.95, 0.99]
+          schedule: linear
+          warmup: 20
+          crops: random
+          candidates: 2
+          flips: true
+          log_every: 25
+          validate_every: 250
+        evaluate: {protocol: rgb, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      photos_x4:
+        dataset: photos_x4
+        network: {file: jdsr/models/compact.py, width: 64, blocks: 5}
+        train:
+          steps: 1000
+          batch: 8
+          optimiser: soap
+          learning_rate: 0.003
+          betas: [0.95, 0.99]
+          schedule: linear
+          warmup: 20
+          crops: random
+          candidates: 2
+          flips: true
+          log_every: 25
+          validate_every: 250
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+
+  # The second paper's comparison networks, and the first paper's sequential row: DemosaicNet, then SRCNN at x2.
+  tables: &tables
+    name: tables
+    demonstration: false
+    datasets:
+      raise: *raise
+      div2k: *div2k
+      div2k_x2:
+        sources: *div2k_sources
+        prepare: {max_left_out: 0}
+        task: {scale: 2, channels: luma, shrink: bicubic}
+        patches: {size: 96, stride: 80}
+    experiments:  # one recipe for all the x4 networks is our choice
+      lpcn: *lpcn
+      lpcn_plus: *lpcn_plus
+      srcnn:
+        dataset: div2k
+        network: {file: jdsr/models/srcnn.py, kernels: [9, 1, 5], width: 64}
+        train: *lpcn_recipe
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      espcn:
+        dataset: div2k
+        network: {file: jdsr/models/espcn.py, width: 64}
+        train: *lpcn_recipe
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      fsrcnn:
+        dataset: div2k
+        network: {file: jdsr/models/fsrcnn.py, width: 56, mapping_width: 12, mapping_layers: 4}
+        train: *lpcn_recipe
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      rednet:
+        dataset: div2k
+        network: {file: jdsr/models/rednet.py, width: 64, layers: 30}
+        train: *lpcn_recipe
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      srcnn_x2:
+        dataset: div2k_x2
+        network: {file: jdsr/models/srcnn.py, kernels: [9, 5, 5], width: 64}
+        train: *lpcn_recipe
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      joint:
+        dataset: raise
+        network: *joint_network
+        train: *joint_recipe
+        evaluate:
+          protocol: rgb
+          demosaicers: [demosaicnet]  # needs the demosaicnet extra
+          compare_with: results/srcnn_x2/train/weights.safetensors  # follows each demosaicer
+        register: {promote: false}
+
+  # The shipped models. docs/models.md says what goes into pictures/.
+  compact: &compact
+    name: compact
+    demonstration: false
+    datasets:
+      compact_x4:
+        sources: &compact_sources
+          div2k: {kind: folder, path: pictures/train/div2k, split: train}
+          div2k_halved: {kind: folder, path: pictures/train/div2k, split: train, halvings: 1}
+          t91: {kind: folder, path: pictures/train/t91, split: train}
+          bsds: {kind: folder, path: pictures/train/bsds, split: train}
+          debian: {kind: folder, path: pictures/debian, split: train, halvings: 1}
+          valid: {kind: folder, path: pictures/valid/div2k, split: valid}
+          valid_halved: {kind: folder, path: pictures/valid/div2k, split: valid, halvings: 1}
+          # Listing the test sets also drops their pictures from training: BSDS holds one of Set5.
+          Kodak24: {kind: folder, path: pictures/test/Kodak24, split: test}
+          Set5: {kind: folder, path: pictures/test/Set5, split: test}
+          Set14: {kind: folder, path: pictures/test/Set14, split: test}
+          BSD100: {kind: folder, path: pictures/test/BSD100, split: test}
+        prepare: {}
+        task: {scale: 4, channels: rgb, shrink: bicubic}
+        patches: {size: 144, stride: 48}
+      compact_mosaics:
+        sources: *compact_sources
+        prepare: {}
+        task: {scale: 2, cfa: RGGB, shrink: bicubic}
+        patches: {size: 112, stride: 48}
+      compact_noisy:
+        sources: *compact_sources
+        prepare: {}
+        task:
+          scale: 2
+          cfa: RGGB
+          shrink: bicubic
+          blur: 0.5  # the lens: a Gaussian's sigma in ground-truth pixels, in linear light
+          noise:  # in linear light, where white is 1; each sample draws one level between the least and the most
+            shot: [0.00001, 0.005]  # variance for each unit of light
+            read: [0.0001, 0.008]  # standard deviation in the dark
+        patches: {size: 112, stride: 48}
+    experiments:
+      compact_x4:
+        dataset: compact_x4
+        network: {file: jdsr/models/compact.py, width: 56, blocks: 7}
+        train:
+          steps: 9000
+          batch: 8
+          optimiser: soap
+          learning_rate: 0.003
+          betas: [0.95, 0.99]
+          eps: 1.0e-12
+          schedule: linear
+          warmup: 50
+          average: 0.995
+          crops: random
+          candidates: 2
+          flips: true
+          recolour: 0.1
+          validation_crop: 768
+        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      compact_joint:
+        dataset: compact_mosaics
+        network: {file: jdsr/models/compact.py, width: 64, blocks: 6}
+        train:
+          steps: 9000
+          batch: 10
+          optimiser: soap
+          learning_rate: 0.003
+          betas: [0.95, 0.99]
+          eps: 1.0e-12
+          schedule: linear
+          warmup: 50
+          average: 0.995
+          crops: random
+          candidates: 2
+          flips: true
+          recolour: 0.25
+          validation_crop: 768
+        evaluate: {protocol: rgb, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+      compact_camera:
+        dataset: compact_noisy
+        network: {file: jdsr/models/compact.py, width: 64, blocks: 6}
+        train:
+          start_from: joint
+          steps: 1500
+          batch: 10
+          optimiser: soap
+          learning_rate: 0.002
+          betas: [0.95, 0.99]
+          eps: 1.0e-12
+          schedule: linear
+          warmup: 50
+          average: 0.995
+          crops: random
+          flips: true
+          recolour: 0.25
+          validate_every: 500
+          validation_crop: 768
+        evaluate: {protocol: rgb, compare_with: jdsr/models/classical.py}
+        register: {promote: false}
+
+active: *quick
