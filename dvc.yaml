@@ -195,7 +195,8 @@ stages:
         - jdsr/models/tensors.py
         - jdsr/models/weights.py
         - jdsr/models/winograd.py
-        - jdsr/models/winograd_tiles.py
+        - jdsr/models/winograd_loops.py
+        - jdsr/models/winograd_steps.py
         - jdsr/settings.py
         - jdsr/task.py
         - jdsr/tracking/credentials.py
@@ -276,7 +277,8 @@ stages:
         - jdsr/models/tensors.py
         - jdsr/models/weights.py
         - jdsr/models/winograd.py
-        - jdsr/models/winograd_tiles.py
+        - jdsr/models/winograd_loops.py
+        - jdsr/models/winograd_steps.py
         - jdsr/settings.py
         - jdsr/task.py
         - jdsr/threads.py

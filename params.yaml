@@ -273,13 +273,14 @@ profiles:
     experiments:
       photos_joint:
         dataset: photos_mosaics
-        network: {file: jdsr/models/compact.py, width: 64, blocks: 5}
+        network: {file: jdsr/models/compact.py, width: 64, blocks: 5, activation: abs}
         train:
           steps: 1000
           batch: 8
           optimiser: soap
           learning_rate: 0.003
           betas: [0.95, 0.99]
+          weight_decay: 0.3
           schedule: linear
           warmup: 20
           crops: random
@@ -291,13 +292,14 @@ profiles:
         register: {promote: false}
       photos_x4:
         dataset: photos_x4
-        network: {file: jdsr/models/compact.py, width: 64, blocks: 5}
+        network: {file: jdsr/models/compact.py, width: 64, blocks: 5, activation: abs}
         train:
           steps: 1000
           batch: 8
           optimiser: soap
           learning_rate: 0.003
           betas: [0.95, 0.99]
+          weight_decay: 0.3
           schedule: linear
           warmup: 20
           crops: random

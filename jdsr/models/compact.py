@@ -19,6 +19,12 @@ class CompactArchitecture(Settings):
     activation: Literal["relu", "abs"] = "relu"  # at the rates that SOAP allows, many ReLUs die; abs cannot
 
 
+class Abs(nn.Module):
+    def forward(self, features: Tensor) -> Tensor:
+        # With a backward pass of one operation, where torch's abs has two.
+        return functional.leaky_relu(features, -1.0, inplace=not features.requires_grad)
+
+
 class Compact(Network):
     Architecture = CompactArchitecture
 
@@ -27,8 +33,7 @@ class Compact(Network):
         width, period = architecture.width, task.period
         self.period, self.zoom = period, period * task.scale
         self.head = Conv3x3(task.input_channels * period**2, width)
-        # This LeakyReLU is abs, with a backward pass of one operation for abs's two.
-        activation = nn.LeakyReLU(-1.0) if architecture.activation == "abs" else nn.ReLU(inplace=True)
+        activation = Abs() if architecture.activation == "abs" else nn.ReLU(inplace=True)
         self.blocks = nn.ModuleList(
             nn.Sequential(Conv3x3(width, width), activation, Conv3x3(width, width)) for _ in range(architecture.blocks)
         )
