@@ -12,7 +12,7 @@ from jdsr.datasets.truth import TruthJob, cache_key, is_cached, make_truth
 
 def truth_array(entry: Entry, runtime: DataRuntime) -> Path:
     """Named by content and recipe alone, so datasets and renamed files share it."""
-    return runtime.folder("truth") / f"{cache_key(entry.sha256, entry.halvings, entry.step)}.npy"
+    return runtime.folder("truth") / f"{cache_key(entry.sha256, float(entry.halvings), entry.step)}.npy"
 
 
 def make_missing_truth(entries: list[Entry], downloads: Downloads, mapper: Mapper) -> dict[Path, str]:

@@ -13,7 +13,7 @@ from jdsr.errors import JdsrError
 from jdsr.hashing import hash_code, hash_file, hash_value
 from jdsr.imaging.colour import GREY_WEIGHTS, to_float, to_uint8
 from jdsr.imaging.files import read_picture
-from jdsr.imaging.resize import resize, shrink_progressive
+from jdsr.imaging.resize import resize, shrink_progressive, shrink_to
 
 THUMBNAIL = 32
 
@@ -59,11 +59,10 @@ def make_truth(job: TruthJob) -> str | None:
         return f"too small: {pixels.shape[1]}x{pixels.shape[0]} cannot be halved {job.halvings:g} times"
     for _ in range(int(job.halvings)):
         pixels = shrink_progressive(pixels, 2, job.step)
+    if rest := job.halvings % 1:
+        pixels = shrink_to(pixels, *(round(side / 2**rest) for side in pixels.shape[:2]))
     if pixels.dtype != np.uint8:
         pixels = np.concatenate([to_uint8(to_float(strip)) for strip in np.array_split(pixels, 16)])
-    if rest := job.halvings % 1:
-        height, width = (round(side / 2**rest) for side in pixels.shape[:2])
-        pixels = to_uint8(resize(pixels, height, width) / 255)
     save_truth(job.array, pixels.repeat(3, axis=2) if grey else pixels, grey)
     return None
 

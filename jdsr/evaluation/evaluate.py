@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import torch
 from tqdm import tqdm
 
@@ -32,6 +33,8 @@ def evaluate(
     contenders = {**baselines, MODEL: Contender(network, ensemble=settings.self_ensemble)}
     device = best_device()
     with torch_owns_the_cores():
+        for contender in contenders.values():  # so that no picture's time includes loading or compiling
+            contender(np.zeros((64, 64, 1 if dataset.task.cfa else 3), np.float32))
         sets = {
             name: _score_set(name, pictures, contenders, dataset, settings, folder)
             for name, pictures in _held_out_sets(dataset).items()

@@ -6,7 +6,7 @@ from jdsr.imaging.colour import linear_to_srgb, quantise, srgb_to_linear
 
 ENCODED_STEPS = 2**16 - 1
 LINEAR_STEPS = 2**20 - 1  # the curve is 13 times steeper near black, so 16 bits of light would skip codes there
-STRIP_ROWS = 32  # few enough to stay in the processor's cache
+STRIP_ROWS = 16  # few enough to stay in the cache, and that BLAS wakes no threads to compete with torch's
 
 
 class ToSrgb:

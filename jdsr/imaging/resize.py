@@ -36,6 +36,11 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     return _apply(pixels, (pixels.shape[0], height), (pixels.shape[1], width), rounded=False)
 
 
+def shrink_to(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    """One step, from integer pixels of any depth, rounded once to 8 bits."""
+    return _apply(pixels, (pixels.shape[0], height), (pixels.shape[1], width), rounded=True)
+
+
 def shrink_bicubic(pixels: np.ndarray, factor: int) -> np.ndarray:
     """Shrink as the benchmarks do: crop to a multiple, then one step an axis, rounding to 8 bits after each."""
     pixels = crop_to_multiple(pixels, factor)

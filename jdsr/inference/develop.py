@@ -16,7 +16,6 @@ from jdsr.inference.canvas import Progress, new_canvas, paint, to_pixels
 from jdsr.inference.restorer import Restorer
 from jdsr.models.classical import pad_periodic
 from jdsr.models.network import Network
-from jdsr.threads import torch_owns_the_cores
 
 MAX_STOPS = 10
 UNDO_ORIENTATION = {6: 8, 8: 6}  # every other orientation undoes itself
@@ -65,8 +64,7 @@ class Developer:
         else:
             # Exposure comes last, so that the network sees the noise at the strength that the sensor gave it.
             finish = ToSrgb((np.eye(3) if mosaic.to_srgb is None else mosaic.to_srgb) * 2**self.exposure, dtype)
-            with torch_owns_the_cores():
-                paint(as_on_sensor, pieces, lambda piece: finish(piece[0].numpy()), progress, origin)
+            paint(as_on_sensor, pieces, lambda piece: finish(piece[0].numpy()), progress, origin)
         picture = Picture(_with_square_pixels(pixels, mosaic), icc=srgb_profile())
         if output:
             write_picture(output, picture, mosaic.shot)

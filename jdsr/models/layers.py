@@ -37,7 +37,8 @@ class Conv3x3(nn.Conv2d):
             not (torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"))
             and features.is_cpu
             and features.ndim == 4
-            and features.dtype == torch.float32
+            and self.bias is not None
+            and features.dtype == self.weight.dtype == self.bias.dtype == torch.float32
             and min(self.in_channels, self.out_channels) >= WINOGRAD_CHANNELS
             and features.numel() >= WINOGRAD_PIXELS * self.in_channels
         )

@@ -22,6 +22,7 @@ class Winograd(torch.autograd.Function):
     """`conv2d(pictures, weight, bias, padding=1)` for float32 on the CPU, from 16 channels on each side."""
 
     @staticmethod
+    @torch.amp.custom_fwd(device_type="cpu", cast_inputs=torch.float32)  # which turns autocast off, backward too
     def forward(ctx: Any, pictures: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         pictures = pictures.permute(0, 2, 3, 1).contiguous()
         ctx.save_for_backward(pictures, weight)
@@ -29,6 +30,7 @@ class Winograd(torch.autograd.Function):
         return _convolve(pictures, weight, bias)[0].permute(0, 3, 1, 2).detach()
 
     @staticmethod
+    @torch.amp.custom_bwd(device_type="cpu")
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         pictures, weight = ctx.saved_tensors
@@ -54,6 +56,7 @@ def _convolve(pictures: Tensor, weight: Tensor, bias: Tensor, partner: Tensor | 
     # One more vector in each row, and one more row, so that no stride is a power of two and all cache sets are used.
     scratch = pictures.new_zeros(parts, 2, PLACES, TILES + 1, (math.ceil(max(inputs, outputs) / LANES) + 1) * LANES)
     tensors = (pictures, kernels, bias, result, result[:0] if partner is None else partner, gradients, scratch)
+    assert all(tensor.dtype == torch.float32 for tensor in tensors)
     convolve_tiles(tiles, parts, [tensor.detach().contiguous().numpy() for tensor in tensors])
 
     gradient = KERNEL_SPECTRUM.T.repeat(1, parts) @ gradients.view(parts * PLACES, -1)

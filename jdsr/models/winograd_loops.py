@@ -3,6 +3,8 @@
 Each thread takes a few tiles at a time through all three steps, so that their spectra never leave the cache.
 """
 
+import multiprocessing
+import pickle
 import threading
 import zlib
 from collections.abc import Callable
@@ -14,6 +16,7 @@ import numba
 import numpy as np
 import torch
 from numba import njit, prange
+from numba.core.caching import FunctionCache
 from numpy import ndarray as Array
 
 from jdsr.models.winograd_steps import (
@@ -31,7 +34,20 @@ TILES = 4 * ROWS  # at once; each block of them also prefetches one of a tile's 
 PLACES = 6 * 6  # in a tile's spectrum
 VERSION = zlib.crc32(Path(__file__).read_bytes() + Path(__file__).with_name("winograd_steps.py").read_bytes())
 
-_one_caller = threading.Lock()  # without OpenMP, Numba's pool aborts the process at a second one
+# Without OpenMP, Numba's pool aborts the process at a second caller, even one from another copy of this file.
+_one_caller = vars(numba).setdefault("_jdsr_one_caller", threading.Lock())
+
+
+class _ForgivingCache(FunctionCache):
+    """A damaged file or a full disk costs a compilation, and not the result."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            return super().load_overload(*arguments)
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(*arguments)
 
 
 def _compiled(**options: Any) -> Callable[[Any], Any]:
@@ -41,7 +57,7 @@ def _compiled(**options: Any) -> Callable[[Any], Any]:
         function.__module__, function.__qualname__ = "numba", f"{function.__name__}_{VERSION:x}"
         compiled = njit(nogil=True, error_model="numpy", **options)(function)
         with suppress(RuntimeError):  # no folder can be written, so each process compiles anew
-            compiled.enable_caching()
+            compiled._cache = _ForgivingCache(function)
         return compiled
 
     return decorate
@@ -120,9 +136,15 @@ def convolve_tiles(tiles: int, parts: int, arrays: list[Any]) -> None:
     if parts == 1:  # without Numba's threads, which a forked process may not use
         _convolve_span(0, tiles, *arrays[:-2], arrays[-2][0], arrays[-1][0])
         return
-    threads = torch.get_num_threads()
     with _one_caller:
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-        if torch.get_num_threads() != threads:  # Numba shares torch's OpenMP, and resets it on starting
-            torch.set_num_threads(threads)
+        _match_torchs_threads()
         _convolve_spans(np.arange(parts + 1) * tiles // parts, *arrays)
+
+
+def _match_torchs_threads() -> None:
+    threads, start_method = torch.get_num_threads(), multiprocessing.get_start_method(allow_none=True)
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    # On starting its pool, Numba resets the OpenMP that it shares with torch, and settles the start method.
+    if torch.get_num_threads() != threads:
+        torch.set_num_threads(threads)
+    multiprocessing.set_start_method(start_method, force=True)

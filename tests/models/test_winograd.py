@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -23,7 +24,7 @@ def work(threads):
 
 layer, features = Conv3x3(32, 32), torch.rand(1, 32, 64, 64)
 expected = work(3)
-assert torch.get_num_threads() == 3
+assert torch.get_num_threads() == 3 and multiprocessing.get_start_method(allow_none=True) is None
 with ThreadPoolExecutor(4) as pool:
     assert all(torch.equal(result, expected) for result in pool.map(work, [1, 2, 3, 4] * 4))
 child = multiprocessing.get_context("fork").Process(target=work, args=[1])
@@ -66,6 +67,25 @@ def test_only_wide_float32_layers_take_the_fast_path():
     assert takes(Conv3x3(64, 64), torch.rand(1, 64, 32, 32))
     assert not takes(Conv3x3(3, 64), torch.rand(1, 3, 32, 32))
     assert not takes(Conv3x3(64, 64).double(), torch.rand(1, 64, 32, 32).double())
+
+
+def test_autocast_around_the_backward_pass_changes_nothing():
+    layer, features = Conv3x3(32, 32), torch.rand(1, 32, 32, 32)
+    plain = torch.autograd.grad(layer(features).sum(), layer.weight)
+    total = layer(features).sum()
+    with torch.autocast("cpu", torch.float16):
+        assert torch.equal(torch.autograd.grad(total, layer.weight)[0], plain[0])
+
+
+def test_a_damaged_cache_is_compiled_again(tmp_path):
+    call = "winograd_loops._locate(7, 2, 3) == (1, 0, 4)"
+    command = [sys.executable, "-c", f"from jdsr.models import winograd_loops; assert {call}"]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run(command, check=True, env=environment)
+    (file,) = tmp_path.rglob("*.nbc")
+    file.write_bytes(b"")
+    subprocess.run(command, check=True, env=environment)
+    assert file.stat().st_size
 
 
 def test_a_wrong_number_of_channels_never_reaches_the_unchecked_loops():

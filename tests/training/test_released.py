@@ -19,6 +19,7 @@ RECIPE = {"optimiser": "soap", "learning_rate": 0.02}
 
 @pytest.fixture
 def old_run():
+    shutil.rmtree("jdsr")
     folder = Path(".jdsr/runs/tiny", KEY)
     folder.mkdir(parents=True)
     shutil.copy(next(RELEASED.glob("step-*")), folder)
@@ -33,6 +34,11 @@ def test_its_weights_give_the_same_result():
     example = safetensors.torch.load_file(RELEASED / "example.safetensors")
     restored = load_weights(RELEASED / "weights.safetensors")(example["mosaic"])
     assert torch.allclose(restored, example["restored"], atol=1e-6)
+
+
+def test_a_project_with_its_own_source_must_adopt_with_that():
+    with pytest.raises(SystemExit, match="python -m jdsr adopt"):
+        main(["adopt", "tiny", KEY])
 
 
 def test_its_checkpoint_is_adopted_and_ends_as_it_did(old_run, capsys):
@@ -53,6 +59,8 @@ def test_its_checkpoint_is_adopted_and_ends_as_it_did(old_run, capsys):
         ("f" * 16, {}, {}, "no such run"),
         ("..", {}, {}, "no such run"),
         (KEY, {"width": 8}, {}, "another network"),
+        (KEY, {"activation": "abs"}, {}, "with today's network"),
+        (KEY, {}, {"betas": [0.5, 0.5]}, "optimiser"),
         (KEY, {}, {"optimiser": "adam"}, "optimiser"),
         (KEY, {}, {"halve_every": 4}, "schedule"),
         (KEY, {}, {"steps": 10}, "schedule"),
