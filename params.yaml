@@ -390,14 +390,14 @@ profiles:
         prepare: {}
         task: {scale: 4, channels: rgb, shrink: bicubic}
         patches:
-          size: 144
+          size: 160
           stride: 48
           repeat: &compact_repeat {div2k_50: 2, div2k_35: 2, bsds: 3, t91: 4}  # detailed or varied, but small
       compact_mosaics:
         sources: *compact_sources
         prepare: {}
         task: {scale: 2, cfa: RGGB, shrink: bicubic}
-        patches: {size: 128, stride: 48, repeat: *compact_repeat}
+        patches: {size: 160, stride: 48, repeat: *compact_repeat}
       compact_noisy:
         sources: *compact_sources
         prepare: {}
@@ -409,14 +409,14 @@ profiles:
           noise:  # in linear light, where white is 1; each sample draws one level between the least and the most
             shot: [0.00001, 0.005]  # variance for each unit of light
             read: [0.0001, 0.008]  # standard deviation in the dark
-        patches: {size: 128, stride: 48, repeat: *compact_repeat}
+        patches: {size: 160, stride: 48, repeat: *compact_repeat}
     experiments:
       compact_x4:
         dataset: compact_x4
         network: {file: jdsr/models/compact.py, width: 48, blocks: 10, activation: abs}
         train:
-          steps: 14000
-          batch: 10
+          steps: 17000
+          batch: 12
           optimiser: soap
           learning_rate: 0.002
           betas: [0.95, 0.99]
@@ -436,8 +436,8 @@ profiles:
         dataset: compact_mosaics
         network: {file: jdsr/models/compact.py, width: 64, blocks: 6, activation: abs}
         train:
-          steps: 20000
-          batch: 12
+          steps: 22000
+          batch: 16
           optimiser: soap
           learning_rate: 0.002
           betas: [0.95, 0.99]

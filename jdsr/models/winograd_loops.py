@@ -20,6 +20,7 @@ from numba.core.caching import FunctionCache
 from numpy import ndarray as Array
 
 from jdsr.models.winograd_steps import (
+    GROUPS,
     LANES,
     ROWS,
     add_product,
@@ -79,34 +80,35 @@ def _convolve_span(
     rows, columns = (height + 3) // 4, (width + 3) // 4
     spectra, products = scratch[0], scratch[1]
     zeros, discarded = spectra[0, TILES], products[0, TILES]
+    groups, grouped = kernels.shape[1], products.reshape(PLACES, TILES + 1, -1, LANES).transpose(0, 2, 1, 3)
     for start in range(first, last, TILES):
         count = min(TILES, last - start)
         for tile in range(count):
             picture, top, left = _locate(start + tile, rows, columns)
             read_input(pictures[picture], top - 1, left - 1, zeros, spectra, tile, bias)
         for place in range(PLACES):
-            product, spectrum = products[place], spectra[place]
+            product, spectrum, kernel = grouped[place], spectra[place], kernels[place]
             here, ahead = _locate(start + place, rows, columns), _locate(start + TILES + place, rows, columns)
-            for group in range(kernels.shape[1]):
-                kernel = kernels[place, group]
+            for group in range(0, groups, GROUPS):
                 for row in range(0, count, ROWS):
-                    set_product(product, row, group * LANES, spectrum, kernel, 0, inputs)
+                    set_product(product, row, group, min(GROUPS, groups - group), spectrum, kernel, inputs)
                     # Spread through the products, the memory that the next transforms need arrives for free.
                     if place < TILES and group == 0:
                         prefetch_row(pictures, ahead[0], ahead[1] + 1 + row // ROWS, ahead[2])
-                    elif place < TILES and group <= 2:
-                        prefetch_row(result if group == 1 else partner, here[0], here[1] + row // ROWS, here[2])
+                    if place < TILES and group == min(1, (groups - 1) // GROUPS) * GROUPS:
+                        prefetch_row(result, here[0], here[1] + row // ROWS, here[2])
+                    if place < TILES and group == min(2, (groups - 1) // GROUPS) * GROUPS and len(partner):
+                        prefetch_row(partner, here[0], here[1] + row // ROWS, here[2])
         for tile in range(count):
             picture, top, left = _locate(start + tile, rows, columns)
             write_output(result[picture], top, left, discarded, products, tile, bias)
             if len(partner):
                 read_partner(partner[picture], top, left, zeros, products, tile, bias)
         for place in range(PLACES if len(partner) else 0):
-            transposed, partners = spectra[place].T, products[place]
-            for group in range(kernels.shape[1]):
-                total = gradient[place, group]
+            total, transposed, partners = gradient[place], spectra[place].T, grouped[place]
+            for group in range(0, groups, GROUPS):
                 for row in range(0, inputs, ROWS):
-                    add_product(total, row, 0, transposed, partners, group * LANES, count)
+                    add_product(total, row, group, min(GROUPS, groups - group), transposed, partners, count)
 
 
 @_compiled(inline="always")

@@ -3,16 +3,18 @@
 They state their vector operations outright, because LLVM finds none of them in plain loops. None checks a bound.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)  # of the interpolation, chosen for a small rounding error
-LANES, ROWS = 16, 6  # a block of a matrix product: 12 of AVX2's 16 registers
+# A block of a matrix product stays in registers: 12 of AVX2's 16, or 24 of AVX-512's 32.
+LANES, ROWS, GROUPS = 16, 6, 4 if binding.get_host_cpu_features().get("avx512f") else 1
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
 ZERO = ir.Constant(VECTOR, [0.0] * LANES)
 FUSED = ("contract", "nsz")
@@ -123,27 +125,38 @@ write_output = _transform(OUTPUT, to_spectrum=False)
 
 
 def _block_product(accumulate: bool) -> Any:
-    """Makes a function that sets, or adds to, one ROWS x LANES block of the product `left @ right`."""
+    """Makes a function that sets, or adds to, ROWS rows of `left @ right`, for `count` groups of LANES columns.
 
-    def emit(*call: Any) -> None:
-        code = Emitter(*call)
+    `total` and `right` are indexed by group, row and lane.
+    """
+
+    def emit_block(code: Emitter, count: int) -> None:
         builder = code.builder
-        total, top, at, left, right, start, depth = code.arguments
-        rows = [code.plus(top, row) for row in range(ROWS)]
-        targets = [code.address(total, row, at) for row in rows]
+        total, top, first, _, left, right, depth = code.arguments
+        rows, groups = [code.plus(top, row) for row in range(ROWS)], [code.plus(first, at) for at in range(count)]
+        targets = [code.address(total, group, row, 0) for row in rows for group in groups]
         sums = [cgutils.alloca_once_value(builder, code.load(target) if accumulate else ZERO) for target in targets]
+        # The kernels come from memory, so each block of rows asks for one of the next groups.
+        ahead = builder.add(code.plus(first, count), builder.urem(builder.udiv(top, top.type(ROWS)), top.type(count)))
         with cgutils.for_range(builder, depth) as loop:
-            vector = code.load(code.address(right, loop.index, start))
-            code.prefetch(code.address(right, builder.add(loop.index, depth), start))
-            for row, running in zip(rows, sums, strict=True):
-                factor = code.broadcast(code.address(left, row, loop.index))
+            vectors = [code.load(code.address(right, group, loop.index, 0)) for group in groups]
+            if not accumulate:
+                code.prefetch(code.address(right, ahead, loop.index, 0))
+            factors = [code.broadcast(code.address(left, row, loop.index)) for row in rows]
+            for (factor, vector), running in zip(itertools.product(factors, vectors), sums, strict=True):
                 builder.store(code.multiply_add(factor, vector, builder.load(running)), running)
         for running, target in zip(sums, targets, strict=True):
             code.store(builder.load(running), target)
 
+    def emit(*call: Any) -> None:
+        code = Emitter(*call)
+        for count in range(1, GROUPS + 1):
+            with code.builder.if_then(code.builder.icmp_signed("==", code.arguments[3], cgutils.intp_t(count))):
+                emit_block(code, count)
+
     @intrinsic
-    def product(_: Any, total: Any, top: Any, at: Any, left: Any, right: Any, start: Any, depth: Any) -> Any:
-        return types.void(total, types.intp, types.intp, left, right, types.intp, types.intp), emit
+    def product(_: Any, total: Any, top: Any, first: Any, count: Any, left: Any, right: Any, depth: Any) -> Any:
+        return types.void(total, types.intp, types.intp, types.intp, left, right, types.intp), emit
 
     return product
 
