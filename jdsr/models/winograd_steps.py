@@ -7,14 +7,15 @@ import itertools
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+import torch
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)  # of the interpolation, chosen for a small rounding error
 # A block of a matrix product stays in registers: 12 of AVX2's 16, or 24 of AVX-512's 32.
-LANES, ROWS, GROUPS = 16, 6, 4 if binding.get_host_cpu_features().get("avx512f") else 1
+LANES, ROWS, GROUPS = 16, 6, 4 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 1
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
 ZERO = ir.Constant(VECTOR, [0.0] * LANES)
 FUSED = ("contract", "nsz")
