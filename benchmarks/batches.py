@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -10,7 +11,7 @@ import torch
 from PIL import Image
 
 from benchmarks.inputs import make_pairs, photograph, selection
-from benchmarks.race import Verdict, Work, faster, timed
+from benchmarks.race import Verdict, Work, faster, race
 from jdsr.datasets.patches import PatchSettings, make_patches
 from jdsr.datasets.store import Dataset
 from jdsr.task import Task
@@ -22,12 +23,13 @@ SIZES = {"32 of 0.2 MP": (32, 480, 480), "32 of 4 MP": (32, 1632, 2464), "640 of
 
 
 def batches() -> Iterator[Verdict]:
-    folders = [_dataset(Path(f"batches{index}"), *size) for index, size in enumerate(SIZES.values())]
-    ours = [timed(_ours, folder, threads=1, runs=100) for folder in folders]
-    theirs = timed(_decoding, folders[0], threads=1)
-    yield faster("A batch of patches", 50, ours[0], {"PNG sub-images": theirs}, lambda a, b: np.abs(a - b).max(), 0)
-    measured = "; ".join(f"{name}: {timing.seconds * 1000:.1f} ms" for name, timing in zip(SIZES, ours, strict=True))
-    flat = max(timing.seconds for timing in ours) < 1.5 * ours[0].seconds
+    folders = {name: _dataset(Path(f"batches{index}"), *size) for index, (name, size) in enumerate(SIZES.items())}
+    ours = race({name: partial(_ours, folder) for name, folder in folders.items()}, threads=1, runs=100)
+    first = next(iter(SIZES))
+    timings = {"ours": ours[first]} | race({"PNG sub-images": partial(_decoding, folders[first])}, threads=1)
+    yield faster("A batch of patches", 50, timings, lambda a, b: np.abs(a - b).max(), 0)
+    measured = "; ".join(f"{name}: {timing.seconds * 1000:.1f} ms" for name, timing in ours.items())
+    flat = max(timing.seconds for timing in ours.values()) < 1.5 * ours[first].seconds
     yield Verdict("The same from 20 times the data", measured, "under 1.5 times the first", flat)
 
 

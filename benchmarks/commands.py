@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 
 from benchmarks.inputs import write_raw
 from benchmarks.networks import peak_flops
-from benchmarks.race import Verdict, Work, timed
+from benchmarks.race import Verdict, Work, race
 from jdsr.layout import train_folder
 from jdsr.project import create_project
 from jdsr.settings import Params
@@ -27,7 +27,8 @@ def develop() -> Iterator[Verdict]:
     write_raw(Path("raw.dng"), *RAW_SIZE)
     peak = peak_flops("cpu")
     theirs = SEQUENTIAL_FLOPS * RAW_SIZE[0] * RAW_SIZE[1] / peak
-    ours = timed(_command, "jdsr develop raw.dng -o raw.tif --overwrite", threads=cpu_count(), runs=3, warm=False)
+    command = partial(_command, "jdsr develop raw.dng -o raw.tif --overwrite")
+    ours = race({"ours": command}, cpu_count(), runs=3, warm=False)["ours"]
     measured = (
         f"{theirs / ours.seconds:.2f}x: ours {ours}; DemosaicNet + RLFN {theirs:.0f} s at {peak / 1e9:.0f} GFLOP/s"
     )

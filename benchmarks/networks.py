@@ -1,7 +1,8 @@
 """Inference and training steps, against plain PyTorch and ONNX Runtime on the same networks and weights."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -9,7 +10,7 @@ import torch
 from joblib import cpu_count
 from torch import Tensor, nn
 
-from benchmarks.race import Verdict, Work, faster, timed
+from benchmarks.race import SetUp, Verdict, Work, faster, race
 from jdsr.inference.restorer import Restorer
 from jdsr.memory import reuse_freed_memory
 from jdsr.models.layers import Conv3x3
@@ -26,25 +27,21 @@ MOSAIC = (1, 1, 96, 96)
 STEPS = {
     ("paper", "joint"): (2, 64, 2),
     ("paper", "lpcn"): (32, 24, 1.3),
-    ("compact", "compact_x4"): (10, 36, 1.3),
-    ("compact", "compact_joint"): (12, 64, 1.3),
+    ("compact", "compact_x4"): (12, 40, 1.3),
+    ("compact", "compact_joint"): (16, 80, 1.3),
 }
 
 
 def inference() -> Iterator[Verdict]:
-    race = partial(timed, threads=cpu_count(), runs=3)
-    rivals = {name: race(_eager_inference, name) for name in LAYOUTS} | {"ONNX Runtime": race(_onnx_inference)}
-    yield faster("Joint network, inference", 2, race(_our_inference), rivals, _difference, 1e-4)
+    sides: dict[str, SetUp] = {"ours": _our_inference, "ONNX Runtime": _onnx_inference}
+    sides |= {name: partial(_eager_inference, name) for name in LAYOUTS}
+    yield faster("Joint network, inference", 2, race(sides, cpu_count(), runs=7), _difference, 1e-4)
 
 
 def step() -> Iterator[Verdict]:
     for experiment, (batch, side, target) in STEPS.items():
-        arguments, race = (
-            (experiment, batch, side, "cpu"),
-            partial(timed, threads=cpu_count(), runs=3 if batch == 2 else 9),
-        )
-        rivals = {name: race(_eager_step, *arguments, name) for name in LAYOUTS}
-        yield faster(f"Training step, {experiment[1]}", target, race(_our_step, *arguments), rivals, _relative, 1e-3)
+        timings = race(_steps(experiment, batch, side, "cpu", LAYOUTS), cpu_count(), runs=3 if batch == 2 else 9)
+        yield faster(f"Training step, {experiment[1]}", target, timings, _relative, 1e-3)
 
 
 def gpu() -> Iterator[Verdict]:
@@ -53,21 +50,27 @@ def gpu() -> Iterator[Verdict]:
         return
     from jdsr.evaluation.cost import count_flops
 
-    arguments, race = (("paper", "joint"), 16, 64, "cuda"), partial(timed, threads=cpu_count(), runs=20)
-    ours, eager = race(_our_step, *arguments), race(_eager_step, *arguments, "eager")
-    share = 3 * count_flops(_network("paper", "joint")) * 16 * 64**2 / ours.seconds / peak_flops("cuda")
-    yield faster(f"Training step on a GPU, at {share:.0%} of its peak", 3, ours, {"eager": eager}, _relative, 0.1)
+    timings = race(_steps(("paper", "joint"), 16, 64, "cuda", ["eager"]), cpu_count(), runs=20)
+    share = 3 * count_flops(_network("paper", "joint")) * 16 * 64**2 / timings["ours"].seconds / peak_flops("cuda")
+    yield faster(f"Training step on a GPU, at {share:.0%} of its peak", 3, timings, _relative, 0.1)
 
 
 def peak_flops(device: str) -> float:
-    """Of a large matrix product: float32 on a CPU, bfloat16 on a GPU."""
-    side = 2048 if device == "cpu" else 8192
-    return 2 * side**3 / timed(_product, side, device, threads=cpu_count(), runs=9).seconds
+    """Of a large matrix product: bfloat16 on a GPU; on a CPU, float32 by the faster of torch's BLAS and NumPy's."""
+    side, libraries = (4096, ["torch", "numpy"]) if device == "cpu" else (8192, ["torch"])
+    timings = race({name: partial(_product, side, device, name) for name in libraries}, cpu_count())
+    return 2 * side**3 / min(timing.seconds for timing in timings.values())
 
 
-def _product(side: int, device: str) -> Work:
-    matrix = torch.rand(side, side, device=device, dtype=torch.float32 if device == "cpu" else torch.bfloat16)
+def _product(side: int, device: str, library: str) -> Work:
+    tensor = torch.rand(side, side, device=device, dtype=torch.float32 if device == "cpu" else torch.bfloat16)
+    matrix: Any = tensor.numpy() if library == "numpy" else tensor
     return lambda: (matrix @ matrix)[0, 0].item()
+
+
+def _steps(experiment: tuple[str, str], batch: int, side: int, device: str, layouts: Iterable[str]) -> dict[str, SetUp]:
+    ours = partial(_our_step, experiment, batch, side, device)
+    return {"ours": ours} | {name: partial(_eager_step, *ours.args, name) for name in layouts}
 
 
 def _network(profile: str, name: str, plain: bool = False) -> Network:

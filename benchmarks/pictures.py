@@ -14,7 +14,7 @@ from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from benchmarks.inputs import RAISE_SIZE, make_pairs, photograph, selection
-from benchmarks.race import Verdict, Work, faster, timed
+from benchmarks.race import Verdict, Work, faster, race
 from jdsr.datasets.store import Dataset
 from jdsr.imaging.psnr import psnr
 from jdsr.imaging.resize import shrink_progressive
@@ -25,8 +25,8 @@ PICTURES = 8
 
 
 def downsize() -> Iterator[Verdict]:
-    ours, theirs = (timed(_halving, ours, threads=1) for ours in (True, False))
-    yield faster("Progressive downsizing of 16 MP", 5, ours, {"Pillow": theirs}, _inner_difference, 1)
+    timings = race({"ours": partial(_halving, True), "Pillow": partial(_halving, False)}, threads=1)
+    yield faster("Progressive downsizing of 16 MP", 5, timings, _inner_difference, 1)
 
 
 def prepare() -> Iterator[Verdict]:
@@ -34,13 +34,13 @@ def prepare() -> Iterator[Verdict]:
         path = Path("tiffs", "train" if index else "valid", f"{index}.tif")
         path.parent.mkdir(parents=True, exist_ok=True)
         tifffile.imwrite(path, photograph(*RAISE_SIZE, index or -1))
-    ours, theirs = (timed(side, threads=cpu_count(), runs=3, warm=False) for side in (_our_stages, _pillow_pool))
-    yield faster(f"Preparing {PICTURES} TIFFs of 16 MP", 2, ours, {"Pillow pool": theirs}, _inner_difference, 1)
+    timings = race({"ours": _our_stages, "Pillow pool": _pillow_pool}, cpu_count(), runs=3, warm=False)
+    yield faster(f"Preparing {PICTURES} TIFFs of 16 MP", 2, timings, _inner_difference, 1)
 
 
 def score() -> Iterator[Verdict]:
-    ours, theirs = (timed(_scoring, ours, threads=1) for ours in (True, False))
-    yield faster("PSNR and SSIM of 4 MP", 3, ours, {"scikit-image": theirs}, lambda a, b: np.abs(a - b).max(), 1e-6)
+    timings = race({"ours": partial(_scoring, True), "scikit-image": partial(_scoring, False)}, threads=1)
+    yield faster("PSNR and SSIM of 4 MP", 3, timings, lambda a, b: np.abs(a - b).max(), 1e-6)
 
 
 def pillow_halve(pixels: np.ndarray) -> np.ndarray:

@@ -1,11 +1,12 @@
-"""Timing one piece of work in a process of its own, so that no side inherits another's memory or caches."""
+"""Timing each side in a process of its own, so that none inherits another's memory or caches."""
 
 import multiprocessing
 import resource
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,10 @@ from typing import Any
 import psutil
 from threadpoolctl import threadpool_limits
 
-Work = Callable[[], Any]  # what is timed; its result is what is compared
+Work = Callable[[], Any]  # what is timed; its first result is what is compared
+SetUp = Callable[[], Work]
+
+_side: dict[str, Any] = {}  # in each side's process: its work, and that result
 
 
 @dataclass(frozen=True)
@@ -35,20 +39,25 @@ class Verdict:
     met: bool
 
 
-def timed(set_up: Callable[..., Work], *arguments: Any, threads: int, runs: int = 5, warm: bool = True) -> Timing:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_time, set_up, arguments, threads, runs, warm).result()
+def race(sides: Mapping[str, SetUp], threads: int, runs: int = 5, warm: bool = True) -> dict[str, Timing]:
+    """The sides take turns, so that a slow spell of the machine falls on all of them."""
+    with ExitStack() as stack:
+        spawn = multiprocessing.get_context("spawn")
+        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in sides}
+        for name, pool in pools.items():
+            pool.submit(_set_up, sides[name], threads).result()
+        rounds = [{name: pool.submit(_time).result() for name, pool in pools.items()} for _ in range(warm + runs)]
+        return {
+            name: Timing(statistics.median(each[name] for each in rounds[warm:]), *pool.submit(_finish).result())
+            for name, pool in pools.items()
+        }
 
 
 def faster(
-    work: str,
-    target: float,
-    ours: Timing,
-    rivals: dict[str, Timing],
-    differ: Callable[[Any, Any], float],
-    within: float,
+    work: str, target: float, timings: dict[str, Timing], differ: Callable[[Any, Any], float], within: float
 ) -> Verdict:
-    """Our lead over the fastest rival, which counts only if every rival's output agrees with ours."""
+    """The lead of "ours" over the fastest rival, which counts only if every rival's output agrees with ours."""
+    ours, rivals = timings["ours"], {name: timing for name, timing in timings.items() if name != "ours"}
     name, best = min(rivals.items(), key=lambda rival: rival[1].seconds)
     ratio = best.seconds / ours.seconds
     difference = max(differ(ours.output, rival.output) for rival in rivals.values())
@@ -56,16 +65,21 @@ def faster(
     return Verdict(work, measured, f"{target:g}x, within {within:g}", ratio >= target and difference <= within)
 
 
-def _time(set_up: Callable[..., Work], arguments: tuple[Any, ...], threads: int, runs: int, warm: bool) -> Timing:
-    work = set_up(*arguments)
-    seconds = []
-    with threadpool_limits(threads):
-        first = work() if warm else None
-        for _ in range(runs):
-            start = time.perf_counter()
-            output = work()
-            seconds.append(time.perf_counter() - start)
-    return Timing(statistics.median(seconds), _peak_megabytes(), first if warm else output)
+def _set_up(set_up: SetUp, threads: int) -> None:
+    _side["work"] = set_up()
+    threadpool_limits(threads)
+
+
+def _time() -> float:
+    start = time.perf_counter()
+    output = _side["work"]()
+    seconds = time.perf_counter() - start
+    _side.setdefault("output", output)
+    return seconds
+
+
+def _finish() -> tuple[float, Any]:
+    return _peak_megabytes(), _side["output"]
 
 
 def _peak_megabytes() -> float:
