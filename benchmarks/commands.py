@@ -14,8 +14,8 @@ from ruamel.yaml import YAML
 from benchmarks.inputs import write_raw
 from benchmarks.networks import peak_flops
 from benchmarks.race import Verdict, Work, race
-from jdsr.layout import train_folder
-from jdsr.project import create_project
+from jdsr.base.layout import train_folder
+from jdsr.project.init import create_project
 from jdsr.settings import Params
 from jdsr.training.record import Row, read_history
 
@@ -63,6 +63,6 @@ def _train(count: int) -> list[Row]:
     params["runtime"]["tracking"]["uri"] = "sqlite:///mlflow.db"
     YAML(typ="safe").dump(params, Path("params.yaml"))
     for stage in ("select", "fetch", "prepare", "mosaic", "patches") if count == 1 else ():
-        _command(f"stages.{stage} div2k")()
-    _command("stages.train lpcn")()
+        _command(f"stages {stage} div2k")()
+    _command("stages train lpcn")()
     return read_history(train_folder("lpcn"))

@@ -11,14 +11,14 @@ from joblib import cpu_count
 from torch import Tensor, nn
 
 from benchmarks.race import SetUp, Verdict, Work, faster, race
+from jdsr.base.process import reuse_freed_memory
 from jdsr.inference.restorer import Restorer
-from jdsr.memory import reuse_freed_memory
 from jdsr.models.layers import Conv3x3
 from jdsr.models.network import Network
 from jdsr.task import Task
 from jdsr.training.learner import Learner
 from jdsr.training.recipe import Recipe
-from jdsr.training.runtime import TrainRuntime
+from jdsr.training.worker import TrainRuntime
 from tests.helpers import shipped_experiment
 
 LAYOUTS = {"eager": torch.contiguous_format, "eager channels-last": torch.channels_last}
@@ -48,7 +48,7 @@ def gpu() -> Iterator[Verdict]:
     if not torch.cuda.is_available():
         print("There is no GPU, so its training step is not timed.")
         return
-    from jdsr.evaluation.cost import count_flops
+    from jdsr.evaluation.contender import count_flops
 
     timings = race(_steps(("paper", "joint"), 16, 64, "cuda", ["eager"]), cpu_count(), runs=20)
     share = 3 * count_flops(_network("paper", "joint")) * 16 * 64**2 / timings["ours"].seconds / peak_flops("cuda")

@@ -16,9 +16,8 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from benchmarks.inputs import RAISE_SIZE, make_pairs, photograph, selection
 from benchmarks.race import Verdict, Work, faster, race
 from jdsr.datasets.store import Dataset
-from jdsr.imaging.psnr import psnr
+from jdsr.imaging.metrics import psnr, ssim
 from jdsr.imaging.resize import shrink_progressive
-from jdsr.imaging.ssim import ssim
 from jdsr.task import Task
 
 PICTURES = 8

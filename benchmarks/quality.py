@@ -15,14 +15,14 @@ from statistics import fmean
 import torch
 from matplotlib.figure import Figure
 
-from jdsr.atomic import atomic_path, write_json
+from jdsr.base.atomic import atomic_path, write_json
+from jdsr.base.layout import dataset_folder
 from jdsr.datasets.cache import DataRuntime
 from jdsr.datasets.mosaic import make_inputs
 from jdsr.datasets.patches import PatchSettings, make_patches
 from jdsr.datasets.store import Dataset
 from jdsr.evaluation.contender import Contender
 from jdsr.evaluation.protocol import Protocol
-from jdsr.layout import dataset_folder
 from jdsr.models.build import NetworkSettings, build_network
 from jdsr.models.network import Network
 from jdsr.settings import Params
@@ -30,7 +30,7 @@ from jdsr.task import Task
 from jdsr.training.batches import Batches
 from jdsr.training.learner import Learner
 from jdsr.training.recipe import Recipe
-from jdsr.training.runtime import TrainRuntime
+from jdsr.training.worker import TrainRuntime
 
 FOLDER = Path("results/_quality")
 THEIR_SECONDS, TARGET = 1200, 10

@@ -73,12 +73,12 @@ def stages() -> None:
         profile["experiments"]["photos_joint"]["train"]["steps"] = 1
         YAML(typ="safe").dump(params, Path("params.yaml"))
         for stage in ("select", "fetch", "prepare", "mosaic", "patches"):
-            show(f"{stage}, 6,000 pictures of 128x128", f"python -m stages.{stage} photos_mosaics")
-        show("train, one step: Ray's start and end", "python -m stages.train photos_joint")
-        show("evaluate, 100 test pictures of 480x320", "python -m stages.evaluate photos_joint")
-        show("register, in a new store", "python -m stages.register photos_joint")
-        show("report, of those 100", "python -m stages.report")
-        show("publish", "python -m stages.publish")
+            show(f"{stage}, 6,000 pictures of 128x128", f"python -m stages {stage} photos_mosaics")
+        show("train, one step: Ray's start and end", "python -m stages train photos_joint")
+        show("evaluate, 100 test pictures of 480x320", "python -m stages evaluate photos_joint")
+        show("register, in a new store", "python -m stages register photos_joint")
+        show("report, of those 100", "python -m stages report")
+        show("publish", "python -m stages publish")
         show("jdsr models", "jdsr models")
         show("jdsr promote", "jdsr promote photos_joint --force")
         show("dvc repro, taking all that into DVC", "dvc repro")

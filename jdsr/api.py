@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from jdsr.camera.mosaic import Encoding, Stated
 from jdsr.errors import JdsrError
-from jdsr.imaging.mosaic import Encoding, Stated
-from jdsr.imaging.picture import check_size, from_samples
+from jdsr.files.picture import check_size, from_samples
 from jdsr.inference.develop import Developer, default_model
 from jdsr.inference.outputs import check_output
 from jdsr.inference.upscale import DEFAULT_MODEL, Upscaler
-from jdsr.resolve import resolve_model
+from jdsr.project.resolve import resolve_model
 
 PathLike = str | os.PathLike[str]
 

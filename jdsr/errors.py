@@ -1,12 +1,22 @@
 """The one kind of error that users are meant to see."""
 
+import errno
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
 
 class JdsrError(Exception):
     """A problem that the user can mend. The message names the file or key, the cause and the fix."""
+
+
+def describe(error: JdsrError | OSError) -> str:
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
+        where = f"{error.filename}: " if error.filename else ""
+        return f"{where}the disk is full; free some space (see `jdsr clean`) and run again, which loses nothing"
+    return str(error)
 
 
 @contextmanager
@@ -15,7 +25,9 @@ def short_errors() -> Iterator[None]:
     try:
         yield
     except (JdsrError, OSError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {describe(error)}")
+    except MemoryError:
+        sys.exit("error: out of memory; close other programs, or use smaller pictures or a larger machine")
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         sys.exit(130)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from jdsr.memory import collect_rarely
+from jdsr.base.process import collect_rarely
 
 collect_rarely()
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)

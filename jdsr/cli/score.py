@@ -5,21 +5,20 @@ import json
 from pathlib import Path
 from typing import Any
 
-from jdsr.cli.model_option import add_model_arguments
+from jdsr.base.process import reuse_freed_memory, torch_owns_the_cores
+from jdsr.cli.apply import add_model_arguments
 from jdsr.errors import JdsrError
 from jdsr.evaluation.folder import Answer, find_truth, model_answers, score_folder, stored_answers
 from jdsr.evaluation.protocol import Protocol
-from jdsr.memory import reuse_freed_memory
 from jdsr.settings import parse
 from jdsr.task import Task
-from jdsr.threads import torch_owns_the_cores
 
 MODEL_OPTIONS = ("network_file", "shrink", "self_ensemble", "demosaic", "cfa")
 OUTPUTS_OPTIONS = ("suffix", "multiple")
 MULTIPLE = 4
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def score_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--truth", type=Path, required=True, metavar="DIR", help="the ground-truth pictures")
     add_model_arguments(parser)
     parser.add_argument("--outputs", type=Path, metavar="DIR", help="in place of --model: results, named as the truth")
@@ -46,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run_score(arguments: argparse.Namespace) -> None:
     _check_options(arguments)
     protocol = Protocol(protocol=arguments.protocol, shave=arguments.shave)
     reuse_freed_memory()
@@ -80,7 +79,7 @@ def _model(arguments: argparse.Namespace) -> tuple[Answer, dict[str, Any]]:
     # Scoring files needs no torch, which takes seconds to import.
     from jdsr.evaluation.baselines import DEMOSAICERS, demosaicer, solves
     from jdsr.evaluation.contender import Contender
-    from jdsr.resolve import resolve_model
+    from jdsr.project.resolve import resolve_model
 
     networks = [resolve_model(arguments.model, arguments.network_file)]
     values = networks[0].task.model_dump()

@@ -5,21 +5,20 @@ from contextlib import nullcontext
 from functools import partial
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def train_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("experiment", help="an experiment of the active profile, whose dataset is already in data/")
     parser.add_argument("--no-tracking", action="store_true", help="send no live curves to MLflow")
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run_train(arguments: argparse.Namespace) -> None:
     from jdsr.errors import JdsrError
+    from jdsr.project.starts import pin_start
     from jdsr.settings import Params
-    from jdsr.starts import pin_start
     from jdsr.tracking.live import live_run
     from jdsr.tracking.store import TrackingRuntime
     from jdsr.training.drive import drive
-    from jdsr.training.in_process import this_process
     from jdsr.training.job import read_job
-    from jdsr.training.runtime import TrainRuntime
+    from jdsr.training.worker import TrainRuntime, this_process
 
     params, name = Params(), arguments.experiment
     runtime = params.get(TrainRuntime, "runtime.train")

@@ -15,10 +15,12 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from jdsr.cluster.settings import ClusterSettings
+from pydantic import field_validator
+
+from jdsr.base.code import SOURCE_ROOT
 from jdsr.cluster.sweeper import swept
 from jdsr.errors import JdsrError
-from jdsr.hashing import SOURCE_ROOT
+from jdsr.settings import Settings
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -37,6 +39,18 @@ PRIVATE = {
 }
 # Keys are left out on purpose: Ray shows a job's environment in its logs and dashboard.
 FORWARDED = ("AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION")
+
+
+class ClusterSettings(Settings):
+    address: str | None = None  # null starts a private Ray on this machine
+    scratch: str | None = None  # a folder on each node's own disk for staged data; null takes the temporary folder
+
+    @field_validator("address")
+    @classmethod
+    def _check_address(cls, address: str | None) -> str | None:
+        if address not in (None, "auto") and ("://" in address or not address.rpartition(":")[2].isdigit()):
+            raise ValueError(f"'{address}' will not do; run on a node of the cluster and give auto or HOST:PORT")
+        return address
 
 
 def ray_session(

@@ -4,8 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from jdsr.cluster.session import ray_session
-from jdsr.cluster.settings import ClusterSettings
+from jdsr.cluster.session import ClusterSettings, ray_session
 from jdsr.errors import JdsrError
 
 T = TypeVar("T")

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from jdsr.atomic import atomic_path
-from jdsr.hashing import hash_file
+from jdsr.base.atomic import atomic_path
+from jdsr.base.hashing import hash_file
 
 
 class BadArchive(Exception):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import Field, field_validator
 
-from jdsr.atomic import atomic_path
-from jdsr.layout import in_workspace
+from jdsr.base.atomic import atomic_path
+from jdsr.base.layout import in_workspace
 from jdsr.settings import Settings
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from jdsr.atomic import atomic_path
+from jdsr.base.atomic import atomic_path
 from jdsr.datasets.store import Dataset
 from jdsr.imaging.colour import to_float, to_uint8
 from jdsr.task import Task

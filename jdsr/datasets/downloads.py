@@ -9,14 +9,14 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from jdsr.atomic import write_json
+from jdsr.base.atomic import write_json
+from jdsr.base.hashing import hash_file
+from jdsr.base.layout import in_workspace
 from jdsr.datasets.archives import BadArchive, unpack
 from jdsr.datasets.cache import DataRuntime
 from jdsr.datasets.selection import Download, Entry
 from jdsr.datasets.transfer import Transfer, is_web_page
 from jdsr.errors import JdsrError
-from jdsr.hashing import hash_file
-from jdsr.layout import in_workspace
 
 
 @dataclass(frozen=True)

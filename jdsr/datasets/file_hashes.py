@@ -5,9 +5,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from jdsr.atomic import write_json
-from jdsr.hashing import hash_file
-from jdsr.layout import in_workspace
+from jdsr.base.atomic import write_json
+from jdsr.base.hashing import hash_file
+from jdsr.base.layout import in_workspace
 
 MEMORY = ".jdsr/file_hashes.json"
 SETTLED_SECONDS = 2  # the coarsest file system clock: a younger file could change again and keep its times

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from jdsr.atomic import atomic_path, write_json
+from jdsr.base.atomic import atomic_path, write_json
+from jdsr.base.code import hash_code
+from jdsr.base.hashing import hash_value
 from jdsr.datasets.cache import DataRuntime, link
 from jdsr.datasets.parallel import on_cores, run_all
 from jdsr.datasets.store import FORMAT, Dataset
 from jdsr.errors import JdsrError
-from jdsr.hashing import hash_code, hash_value
 from jdsr.task import Task
 
 # These act after the shrink, or enter the key otherwise, so tasks that differ only in them share their arrays.

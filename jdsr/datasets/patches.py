@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from jdsr.atomic import atomic_path, write_json
+from jdsr.base.atomic import atomic_path, write_json
 from jdsr.datasets.contact_sheet import write_contact_sheet
 from jdsr.datasets.store import Dataset
 from jdsr.datasets.summary import describe, summarise

@@ -3,8 +3,8 @@
 from importlib.resources import files
 from pathlib import Path
 
+from jdsr.base.layout import in_workspace
 from jdsr.datasets.selection import Entry
-from jdsr.layout import in_workspace
 
 
 def package_folder(package: str) -> Path:

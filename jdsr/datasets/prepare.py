@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from jdsr.atomic import write_json
+from jdsr.base.atomic import write_json
 from jdsr.datasets.cache import DataRuntime, link
 from jdsr.datasets.downloads import Downloads
 from jdsr.datasets.fetch import download_missing

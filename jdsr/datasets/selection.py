@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-from jdsr.atomic import write_json
+from jdsr.base.atomic import write_json
 from jdsr.errors import JdsrError
 
 FORMAT = 1

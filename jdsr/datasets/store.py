@@ -14,8 +14,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from jdsr.base.hashing import hash_file, hash_value
 from jdsr.errors import JdsrError
-from jdsr.hashing import hash_value
 from jdsr.task import Task
 
 FORMAT = 1
@@ -93,6 +93,13 @@ class Dataset:
             small = small[top : top + sides[0], left : left + sides[1]]
             truth = truth[top * scale : (top + sides[0]) * scale, left * scale : (left + sides[1]) * scale]
         return self.task.observe(small, np.random.default_rng(int(picture.digest, 16))), truth
+
+    def training_key(self) -> str:
+        """Of all that training reads. Test pictures are no part of it, so adding a test set trains nothing again."""
+        pictures = [picture for picture in self.pictures if picture.split != "test"]
+        small = [hash_file(self.folder / f"inputs/x{scale}" / p.file) for scale in self.task.scales for p in pictures]
+        index = hash_file(self.folder / "patches/index.npy")
+        return hash_value([[(p.split, p.digest) for p in pictures], small, self.patch_size, index])
 
     def _map(self, name: str) -> np.ndarray:
         # A plain array slices several times faster than a np.memmap.

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from jdsr.atomic import atomic_path, write_json
+from jdsr.base.atomic import atomic_path, write_json
+from jdsr.base.code import hash_code
+from jdsr.base.hashing import hash_file, hash_value
 from jdsr.errors import JdsrError
-from jdsr.hashing import hash_code, hash_file, hash_value
+from jdsr.files.read import read_picture
 from jdsr.imaging.colour import GREY_WEIGHTS, to_float, to_uint8
-from jdsr.imaging.files import read_picture
 from jdsr.imaging.resize import resize, shrink_progressive, shrink_to
 
 THUMBNAIL = 32
@@ -96,4 +97,4 @@ def _thumbnail(pixels: np.ndarray) -> str:
 
 @cache
 def _code() -> str:
-    return hash_code(Path(__file__))
+    return hash_value(hash_code(Path(__file__)))

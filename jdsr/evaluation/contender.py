@@ -1,17 +1,23 @@
-"""One row of a table: a network, or a demosaicer followed by a super-resolution model."""
+"""One row of a table: a network, or a demosaicer followed by a super-resolution model, with what it costs."""
 
+import copy
+import itertools
 from functools import partial
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
 
 from jdsr.errors import JdsrError
-from jdsr.evaluation.cost import count_flops, count_parameters
-from jdsr.evaluation.ensemble import self_ensemble, views
 from jdsr.evaluation.scores import MethodCost
 from jdsr.imaging.colour import to_uint8
-from jdsr.inference.restorer import Restorer
-from jdsr.models.network import Network
-from jdsr.models.tensors import to_array, to_tensor
+from jdsr.inference.restorer import Method, Restorer
+from jdsr.models.classical import pad_periodic
+from jdsr.models.network import Network, to_array, to_tensor
+from jdsr.task import Task
+
+View = tuple[bool, tuple[int, ...], int, int]  # transposed, flipped dimensions, padding above, padding to the left
 
 
 class Contender:
@@ -39,3 +45,41 @@ class Contender:
             parameters=parameters,
             flops_per_pixel=sum(count * count_flops(one) for count, one in zip(runs, self.networks, strict=True)),
         )
+
+
+def count_parameters(network: Network) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
+def count_flops(network: Network) -> float:
+    """For each input pixel: two for every multiply-add in the convolutions and matrix products."""
+    # Large, so that any padding counts for little. The meta device computes nothing and takes no fast path.
+    side = 2048 * network.geometry.multiple
+    skeleton = copy.deepcopy(network).to("meta")
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        skeleton(torch.empty(1, network.task.input_channels, side, side, device="meta"))
+    return counter.get_total_flops() / side**2
+
+
+def views(task: Task) -> list[View]:
+    """A flip moves the CFA, so each view is padded back into phase. Those that no padding mends are left out."""
+    tile = torch.tensor(task.tile).permute(2, 0, 1) if task.cfa else torch.ones(1, 1)
+    found = []
+    for transposed, flips in itertools.product((False, True), ((), (-1,), (-2,), (-2, -1))):
+        turned = (tile.mT if transposed else tile).flip(flips)
+        for top, left in itertools.product(range(task.period), repeat=2):
+            if torch.equal(turned.roll((top, left), (-2, -1)), tile):
+                found.append((transposed, flips, top, left))
+                break
+    return found
+
+
+def self_ensemble(method: Method, task: Task, observed: Tensor) -> Tensor:
+    """`observed` must hold whole periods of the CFA."""
+    total, chosen = torch.zeros(()), views(task)
+    for transposed, flips, top, left in chosen:
+        turned = (observed.mT if transposed else observed).flip(flips)
+        output = method(pad_periodic(turned, task.period, top, 0, left, 0))
+        output = output[..., top * task.scale :, left * task.scale :].flip(flips)
+        total = total + (output.mT if transposed else output)
+    return total / len(chosen)

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from jdsr.base.process import torch_owns_the_cores
 from jdsr.datasets.store import Dataset, StoredPicture, fingerprint
 from jdsr.evaluation.benchmarks import recognise, signature
 from jdsr.evaluation.contender import Contender
 from jdsr.evaluation.examples import Candidate, ExampleChooser, hardest_crop
 from jdsr.evaluation.gain import paired_gain
+from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.evaluation.scores import MODEL, VALID, MethodScores, Scores, SetScores, write_scores
-from jdsr.evaluation.settings import EvaluateSettings
 from jdsr.inference.restorer import best_device
 from jdsr.models.network import Network
-from jdsr.threads import torch_owns_the_cores
 
 
 def evaluate(

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from jdsr.atomic import atomic_path
+from jdsr.base.atomic import atomic_path
+from jdsr.base.hashing import hash_value
 from jdsr.evaluation.scores import Example
-from jdsr.hashing import hash_value
 
 CELL, CELLS = 16, 6  # a crop has a side of CELLS cells, and starts at a cell's corner
 

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from jdsr.base.hashing import hash_file
+from jdsr.base.layout import dataset_folder, evaluate_folder, train_folder
 from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
 from jdsr.evaluation.baselines import baselines
 from jdsr.evaluation.evaluate import evaluate
+from jdsr.evaluation.protocol import CLASSICAL_ONLY, EvaluateSettings
 from jdsr.evaluation.scores import MODEL, Scores
-from jdsr.evaluation.settings import CLASSICAL_ONLY, EvaluateSettings
-from jdsr.hashing import hash_file
-from jdsr.layout import dataset_folder, evaluate_folder, train_folder
 from jdsr.models.network import Network
 from jdsr.models.weights import load_weights, read_description
 from jdsr.settings import Params

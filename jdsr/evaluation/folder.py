@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from jdsr.base.hashing import hash_value
 from jdsr.datasets.truth import pixel_digest
 from jdsr.errors import JdsrError
 from jdsr.evaluation.benchmarks import recognise, signature
 from jdsr.evaluation.protocol import Protocol
-from jdsr.hashing import hash_value
+from jdsr.files.read import find_pictures, printable, read_picture
 from jdsr.imaging.colour import to_float, to_uint8
-from jdsr.imaging.files import find_pictures, printable, read_picture
 from jdsr.task import Task
 
 # From a picture's name and ground truth to a result, which may lack a few of the last rows and columns.

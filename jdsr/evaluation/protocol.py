@@ -1,18 +1,21 @@
 """How a result is compared with its ground truth. Every score in the project's tables comes from here."""
 
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from jdsr.errors import JdsrError
+from jdsr.imaging.cfa import is_bayer
 from jdsr.imaging.ciede2000 import ciede2000
 from jdsr.imaging.colour import GREY_WEIGHTS, luma
-from jdsr.imaging.psnr import psnr
-from jdsr.imaging.ssim import WINDOW, ssim
+from jdsr.imaging.metrics import WINDOW, psnr, ssim
 from jdsr.settings import Settings
+from jdsr.task import Task
 
 PEAK = 255
+# DVC takes one path from a parameter as a dependency, but neither a list nor null. So "no weights" is a file too.
+CLASSICAL_ONLY = "jdsr/models/classical.py"
 
 
 class Protocol(Settings):
@@ -58,3 +61,36 @@ class Protocol(Settings):
             return rgb
         # The benchmarks score a grey file on its own values, without squeezing them into the studio range.
         return (rgb @ GREY_WEIGHTS)[..., None] if grey else luma(rgb / PEAK) * PEAK
+
+
+class EvaluateSettings(Protocol):
+    crop: int | None = Field(None, ge=1)  # score central crops of this side, in ground-truth pixels
+    self_ensemble: bool = False  # average the model over flips and transposes
+    demosaicers: tuple[Literal["demosaicnet"], ...] = ()  # besides bilinear and Malvar
+    compare_with: str = CLASSICAL_ONLY  # the weights of a demosaicer, a super-resolution model or a joint one
+
+    @field_validator("compare_with", mode="before")
+    @classmethod
+    def _check_weights_path(cls, path: object) -> object:
+        if path != CLASSICAL_ONLY and not str(path).endswith(".safetensors"):
+            raise ValueError(
+                f"name weights, such as results/EXPERIMENT/train/weights.safetensors, or {CLASSICAL_ONLY} for none"
+            )
+        return path
+
+    @model_validator(mode="after")
+    def _check_crop(self) -> Self:
+        if self.crop and self.crop < self.least_side:
+            raise ValueError(f"crop leaves nothing to score after the shave; make it at least {self.least_side}")
+        return self
+
+    def check_task(self, task: Task) -> None:
+        if self.demosaicers and not (task.cfa and is_bayer(task.tile)):
+            raise ValueError("DemosaicNet takes Bayer mosaics, and this task has none; empty `demosaicers`")
+        multiple = task.scale * task.period
+        least_crop = self.least_side + -self.least_side % multiple
+        if self.crop and self.crop < least_crop:
+            raise ValueError(f"crop is cut to a multiple of {multiple} for this task; make it at least {least_crop}")
+
+    def describe(self) -> str:
+        return super().describe() + (f", central {self.crop}-pixel crops" if self.crop else "")

@@ -11,10 +11,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Literal
 
-from jdsr.atomic import write_bytes, write_json
+from jdsr.base.atomic import write_bytes, write_json
 from jdsr.errors import JdsrError
 from jdsr.evaluation.gain import Gain
-from jdsr.evaluation.settings import EvaluateSettings
+from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.settings import Settings
 from jdsr.task import Task
 

@@ -6,7 +6,7 @@ from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
 from jdsr.evaluation.baselines import baselines, solves
 from jdsr.evaluation.contender import Contender
-from jdsr.evaluation.settings import EvaluateSettings
+from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.models.network import Network
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from jdsr.errors import JdsrError
 from jdsr.imaging.colour import quantise
-from jdsr.models.tensors import to_array
+from jdsr.models.network import to_array
 
 Progress = Callable[[float], object]  # told each piece's share of the whole
 

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from jdsr.camera.finish import ToSrgb
+from jdsr.camera.mosaic import Mosaic, Stated, find_shift, pattern_name
+from jdsr.camera.sensor import read_sensor
 from jdsr.errors import JdsrError
-from jdsr.imaging.files import is_raw, read_picture
-from jdsr.imaging.finish import ToSrgb
-from jdsr.imaging.mosaic import Mosaic, Stated, find_shift, pattern_name
-from jdsr.imaging.picture import Picture, upright
-from jdsr.imaging.sensor import read_sensor
-from jdsr.imaging.write import check_writable, format_of, srgb_profile, write_picture
+from jdsr.files.picture import Picture, upright
+from jdsr.files.read import is_raw, read_picture
+from jdsr.files.write import check_writable, format_of, srgb_profile, write_picture
 from jdsr.inference.canvas import Progress, new_canvas, paint, to_pixels
 from jdsr.inference.restorer import Restorer
 from jdsr.models.classical import pad_periodic

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from jdsr.atomic import atomic_path
+from jdsr.base.atomic import atomic_path
 from jdsr.errors import JdsrError
 from jdsr.imaging.colour import GREY_WEIGHTS, LUMA_GAIN, LUMA_OFFSET
 from jdsr.inference.restorer import Restorer

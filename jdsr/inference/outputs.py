@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jdsr.errors import JdsrError
-from jdsr.imaging.files import find_pictures
-from jdsr.imaging.write import FORMATS, format_of
+from jdsr.files.read import find_pictures
+from jdsr.files.write import FORMATS, format_of
 
 
 @dataclass(frozen=True)

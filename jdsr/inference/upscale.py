@@ -7,16 +7,14 @@ import numpy as np
 from torch import Tensor
 
 from jdsr.errors import JdsrError
+from jdsr.files.picture import Picture
+from jdsr.files.read import is_raw, read_picture
+from jdsr.files.write import check_writable, srgb_profile, write_picture
 from jdsr.imaging.colour import GREY_WEIGHTS, to_float
-from jdsr.imaging.files import is_raw, read_picture
-from jdsr.imaging.picture import Picture
-from jdsr.imaging.write import check_writable, srgb_profile, write_picture
 from jdsr.inference.canvas import Progress, new_canvas, paint, to_pixels
-from jdsr.inference.restorer import Restorer
-from jdsr.inference.tiling import restore_tiles
+from jdsr.inference.restorer import Restorer, restore_tiles
 from jdsr.models.classical import ENLARGE_HALO, Enlarge
-from jdsr.models.network import TILE, Geometry, Network
-from jdsr.models.tensors import to_tensor
+from jdsr.models.network import TILE, Geometry, Network, to_tensor
 
 DEFAULT_MODEL = "x4"
 

@@ -1,12 +1,15 @@
 """Joint demosaicing and super-resolution (Zhou, Achanta and Süsstrunk, 2018)."""
 
 import math
+from typing import Any
 
+import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from jdsr.models.classical import Interpolate
-from jdsr.models.layers import Conv3x3, start_at_zero, with_skip
+from jdsr.imaging.demosaic import bilinear_kernels
+from jdsr.models.classical import Demosaic, Enlarge, Interpolate
+from jdsr.models.layers import CARRIED, Conv3x3, carry, start_at_zero, start_on_detail, with_skip
 from jdsr.models.network import Geometry, Network
 from jdsr.settings import Settings
 from jdsr.task import Task
@@ -58,6 +61,39 @@ class Joint(Network):
             start_at_zero(self.reconstruct[-1])
         halo = period + period // 2 + 1 + 2 * architecture.blocks + math.ceil(2 / scale)
         self.geometry = Geometry(multiple=period, halo=max(halo, self.skip.halo if self.skip else 0))
+
+    @torch.no_grad()
+    def start_as_identity(self) -> None:
+        """The first layer demosaics into three channels and the second enlarges them. The rest pass them on."""
+        if self.skip:
+            return
+        layers: list[Any] = [*self.extract, *self.blocks, *self.reconstruct]
+        first, _, second, activation, *blocks, _, third, last_activation, last = layers
+        demosaic, phases = Demosaic(bilinear_kernels(self.task.tile)), self.task.scale**2
+        before = first.padding[0] - demosaic.halo
+        after = first.kernel_size[0] - demosaic.kernels.shape[-1] - before
+        if min(before, after) < 0 or min(second.in_channels, third.in_channels) < 3:
+            raise ValueError("this network is too narrow, or this cfa too sparse, to interpolate; set it to random")
+        start_on_detail(first, self.task.period)
+        colours, enlarged = slice(len(demosaic.kernels)), slice(3 * phases)
+        first.weight[colours] = CARRIED * nn.functional.pad(demosaic.kernels, [before, after] * 2)
+        # The middle of each bicubic kernel, which is all that fits.
+        taps = Enlarge(self.task.scale).kernels[..., 1:-1, 1:-1]
+        second.weight[:, :3] /= CARRIED
+        second.weight[enlarged] = 0
+        for colour in range(3):
+            second.weight[colour * phases : (colour + 1) * phases, colour] = (
+                taps[:, 0] / taps.sum((1, 2, 3))[:, None, None]
+            )
+        first.bias[colours] = second.bias[enlarged] = 0
+        for block in blocks:
+            block.branch[0].weight[:, enlarged] /= CARRIED
+            start_at_zero(block.branch[-1])
+            nn.init.ones_(block.activation.weight)
+        third.weight[:, :3] /= CARRIED
+        carry(third, {colour: colour for colour in range(3)})
+        carry(last, {colour: colour for colour in range(3)}, 1 / CARRIED)
+        activation.weight[enlarged] = last_activation.weight[:3] = 1
 
     def forward(self, mosaic: Tensor) -> Tensor:
         return with_skip(self.skip, lambda source: self.reconstruct(self.blocks(self.extract(source))), mosaic)

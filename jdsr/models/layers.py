@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,12 +12,13 @@ WINOGRAD_CHANNELS, WINOGRAD_PIXELS = 32, 512
 
 # What interpolation misses is small. Scaling a residual branch lets one learning rate suit its last layer too.
 INPUT_GAIN, RESIDUAL_GAIN = 8.0, 0.02
+CARRIED = 8.0  # the gain on channels that carry the picture, so that each step disturbs it less
 
 
 @cache
 def load_winograd() -> type[torch.autograd.Function]:
     """On use, because Numba is slow to import and a GPU has no need of it."""
-    from jdsr.models.winograd import Winograd
+    from jdsr.models.winograd.convolve import Winograd
 
     return Winograd
 
@@ -48,6 +50,21 @@ def start_at_zero(layer: nn.Module) -> None:
     """Make a residual branch add nothing at first, so that training starts from what it skips."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
+
+
+@torch.no_grad()
+def start_on_detail(layer: Any, period: int = 1) -> None:
+    """Make a first layer's filters blind to flat colour, and as strong as those that see a `centred` input."""
+    sites = layer.weight.unflatten(3, (-1, period)).unflatten(2, (-1, period))
+    sites.sub_(sites.mean((2, 4), keepdim=True)).mul_(INPUT_GAIN)
+
+
+@torch.no_grad()
+def carry(layer: Any, sources: dict[int, int], gain: float = 1) -> None:
+    """Make each of these output channels a copy of one input channel, so that the picture passes through."""
+    for output, source in sources.items():
+        layer.weight[output] = layer.bias[output] = 0
+        layer.weight[output, source, layer.kernel_size[0] // 2, layer.kernel_size[1] // 2] = gain
 
 
 def centred(pictures: Tensor) -> Tensor:

@@ -7,8 +7,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from jdsr.models.layers import Conv3x3, start_at_zero, with_skip
-from jdsr.models.network import EnlargingNetwork
+from jdsr.models.layers import CARRIED, INPUT_GAIN, Conv3x3, carry, start_at_zero, start_on_detail, with_skip
+from jdsr.models.network import EnlargingNetwork, Network
 from jdsr.settings import Settings
 from jdsr.task import Task
 
@@ -79,6 +79,33 @@ class Lpcn(EnlargingNetwork):
                 start_at_zero(self.whole_output)
         reach = 3 + 2 * sum(math.prod(strides[:depth]) for depth in range(len(strides)))
         self.geometry = self.refining_geometry(multiple=pooling * math.prod(strides), halo=pooling * reach)
+
+    def start_as_identity(self) -> None:
+        """One filter of each replica passes its pixel, the outermost skip carries it, and the output reads it."""
+        if self.skip:
+            return
+        first, last = self.fuse_replicas[1], self.replica_output[0]
+        width, replicas = self.architecture.width, self.architecture.pooling**2
+        start_on_detail(first)
+        carry(first, dict.fromkeys(range(0, width, width // replicas), 0), CARRIED)
+        start_at_zero(self.encoder_decoder.decoder[-1])
+        carry(last, {replica: replica for replica in range(replicas)}, 1 / CARRIED)
+        if self.architecture.plus:
+            self._silence_second_branch()
+
+    def grow_from(self, smaller: Network) -> bool:
+        """LPCN-SR+ from LPCN-SR."""
+        if not isinstance(smaller, Lpcn) or smaller.architecture.model_copy(update={"plus": True}) != self.architecture:
+            return False
+        self.load_state_dict(smaller.state_dict(), strict=False)
+        self._silence_second_branch()
+        return True
+
+    @torch.no_grad()
+    def _silence_second_branch(self) -> None:
+        start_on_detail(self.whole_input[0])
+        start_at_zero(self.whole_output)
+        self.mix.weight.copy_(torch.tensor([1, 1 / INPUT_GAIN]).view_as(self.mix.weight))
 
     def refine(self, enlarged: Tensor) -> Tensor:
         return with_skip(self.skip, self._estimate, enlarged)

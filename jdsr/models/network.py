@@ -1,9 +1,11 @@
-"""What every network offers. A network file defines one subclass and names it `NETWORK`."""
+"""What every network offers, and the tensors that it takes. A network file names one subclass `NETWORK`."""
 
 import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from jdsr.models.classical import ENLARGE_HALO, Enlarge
@@ -38,6 +40,14 @@ class Network(nn.Module):
         self.architecture = architecture
         self.task = task
 
+    def start_as_identity(self) -> None:
+        """Set a new network's weights so that it begins as plain interpolation, with no layer added."""
+        raise ValueError(f"{type(self).__name__} has no such start; set it to random")
+
+    def grow_from(self, smaller: "Network") -> bool:
+        """Take over a smaller network's weights, and begin with its very output. False if that cannot be done."""
+        return False
+
 
 class EnlargingNetwork(Network):
     """Refines a bicubic enlargement, so that one set of weights can serve several scales."""
@@ -61,3 +71,13 @@ class EnlargingNetwork(Network):
 
     def forward(self, observed: Tensor, scale: int | None = None) -> Tensor:
         return self.refine(self.enlarge[str(scale or self.task.scale)](observed))
+
+
+def to_tensor(pixels: np.ndarray) -> Tensor:
+    """Float HWC or NHWC as NCHW."""
+    return torch.from_numpy(pixels.reshape(-1, *pixels.shape[-3:])).permute(0, 3, 1, 2)
+
+
+def to_array(pictures: Tensor) -> np.ndarray:
+    """NCHW as NHWC."""
+    return pictures.permute(0, 2, 3, 1).numpy()

@@ -8,7 +8,7 @@ import safetensors.torch
 from pydantic import Field
 from safetensors import SafetensorError, safe_open
 
-from jdsr.atomic import write_bytes
+from jdsr.base.atomic import write_bytes
 from jdsr.errors import JdsrError
 from jdsr.models.build import NetworkSettings, build_network
 from jdsr.models.network import Network

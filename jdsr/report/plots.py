@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from jdsr.atomic import write_bytes
+from jdsr.base.atomic import write_bytes
 from jdsr.evaluation.scores import MODEL
 from jdsr.report.results import Result
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from jdsr.base.layout import dataset_folder, evaluate_folder, train_folder
 from jdsr.datasets.store import read_index
 from jdsr.evaluation.scores import VALID, Scores, read_scores
-from jdsr.layout import dataset_folder, evaluate_folder, train_folder
 from jdsr.training.record import Row, RunRecord, read_history, read_record
 
 CURVE_POINTS = 200

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from jdsr.base.code import SOURCE_ROOT, hash_code
+from jdsr.base.hashing import hash_value
+from jdsr.base.layout import dataset_folder
 from jdsr.datasets.store import Dataset, fingerprint
-from jdsr.evaluation.settings import EvaluateSettings
-from jdsr.hashing import SOURCE_ROOT, hash_code, hash_value
-from jdsr.layout import dataset_folder
+from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.settings import Params, parse
 from jdsr.task import Task
 from jdsr.tracking.settings import RegisterSettings

@@ -1,9 +1,9 @@
 """What training and evaluation left on disk, which is all that registering needs."""
 
+from jdsr.base.hashing import hash_file, hash_value
+from jdsr.base.layout import evaluate_folder, train_folder
 from jdsr.errors import JdsrError
 from jdsr.evaluation.scores import MODEL, VALID, read_scores
-from jdsr.hashing import hash_file, hash_value
-from jdsr.layout import evaluate_folder, train_folder
 from jdsr.tracking.experiment import Experiment, validation_key
 from jdsr.tracking.git import git_state
 from jdsr.tracking.lineage import Lineage

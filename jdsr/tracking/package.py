@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from jdsr.base.code import SOURCE_ROOT, source_files
 from jdsr.errors import JdsrError
-from jdsr.hashing import SOURCE_ROOT, source_files
 from jdsr.task import Task
 from jdsr.tracking.library import import_mlflow
 from jdsr.training.record import WEIGHTS

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from jdsr.base.hashing import hash_file
 from jdsr.errors import JdsrError
-from jdsr.hashing import hash_file
 from jdsr.tracking.store import Store
 
 REPORT_TAG = "jdsr.report"

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from jdsr.atomic import write_json
+from jdsr.base.atomic import write_json
 from jdsr.errors import JdsrError
 from jdsr.tracking.registry import Version
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from jdsr.base.hashing import hash_file
 from jdsr.errors import JdsrError
-from jdsr.hashing import hash_file
 from jdsr.settings import suggest
 from jdsr.tracking.lineage import Lineage, read_lineage
 from jdsr.tracking.package import PACKAGED_WEIGHTS

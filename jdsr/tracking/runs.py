@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from jdsr.hashing import hash_value
+from jdsr.base.hashing import hash_value
 from jdsr.tracking.git import git_state
 from jdsr.tracking.library import import_mlflow
 from jdsr.tracking.store import Store

@@ -8,9 +8,9 @@ from pathlib import Path
 from filelock import FileLock
 from sqlalchemy import URL, make_url
 
-from jdsr.atomic import atomic_path
+from jdsr.base.atomic import atomic_path
+from jdsr.base.layout import in_workspace
 from jdsr.errors import JdsrError
-from jdsr.layout import in_workspace
 from jdsr.tracking.library import import_mlflow
 
 # The tag of an MLflow experiment whose artifacts follow the database. Its value is the layout's version.

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from jdsr.datasets.store import Dataset, StoredPicture
 from jdsr.imaging.colour import GREY_WEIGHTS, to_float
-from jdsr.models.tensors import to_tensor
+from jdsr.models.network import to_tensor
 from jdsr.training.recipe import Recipe
 
 MAX_SATURATION = 2.5

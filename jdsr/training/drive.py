@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, ExitStack
 
 from tqdm import tqdm
 
+from jdsr.base.layout import in_workspace, train_folder
 from jdsr.errors import JdsrError
-from jdsr.layout import in_workspace, train_folder
 from jdsr.training.job import Job
 from jdsr.training.loop import DivergedError
 from jdsr.training.record import Listener, Progress

@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 
+from jdsr.base.code import hash_code
+from jdsr.base.hashing import hash_file, hash_value
+from jdsr.base.layout import dataset_folder, start_weights
 from jdsr.datasets.store import Dataset, fingerprint, read_index
 from jdsr.errors import JdsrError
-from jdsr.hashing import hash_code, hash_file, hash_value
-from jdsr.layout import dataset_folder, start_weights
 from jdsr.models.build import NetworkSettings, build_network
 from jdsr.models.network import Network
 from jdsr.models.weights import load_weights, save_weights
@@ -43,9 +44,13 @@ class Job:
         torch.manual_seed(self.recipe.seed)
         where = f"active.experiments.{self.name}"
         network = build_network(self.network, Dataset(self.data).task, f"{where}.network")
+        if self.recipe.initial == "identity":
+            network.start_as_identity()
         if self.start:
             own_file = None if self.network.is_built_in else self.network.file
             source = load_weights(self.start, own_file)
+            if source.architecture != network.architecture and network.grow_from(source):
+                return network
             # Shapes alone would let through a change of strides or of the skip.
             same = own_file or (type(source), source.architecture) == (type(network), network.architecture)
             if not same or _shapes(source) != _shapes(network):
@@ -115,7 +120,8 @@ def _shapes(network: Network) -> dict[str, torch.Size]:
 
 
 def _code_key(network: NetworkSettings) -> str:
-    return hash_code(Path(__file__), network.path)
+    own = network.own_code()
+    return hash_value([hash_code(Path(__file__)), own.fingerprint() if own else hash_code(network.path)])
 
 
 def _data_key(dataset: Dataset) -> str:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from jdsr.models.network import Network
+from jdsr.settings import suggest
 from jdsr.training.recipe import Recipe
 from jdsr.training.soap import Soap
 from jdsr.training.worker import Worker
@@ -33,10 +34,12 @@ class Learner:
         self.kept = copy.deepcopy(network) if recipe.average else network  # what is validated and saved
         self.precision = worker.precision(recipe.precision)
         self.optimiser: Any
+        groups = parameter_groups(network, recipe)
+        self.factors, parameters = list(groups), [{"params": group} for group in groups.values()]
         if recipe.optimiser == "soap":
-            self.optimiser = Soap(network.parameters(), recipe.betas, recipe.eps)
+            self.optimiser = Soap(parameters, recipe.betas, recipe.eps)
         else:
-            self.optimiser = torch.optim.Adam(network.parameters(), 0.0, recipe.betas, recipe.eps, fused=True)
+            self.optimiser = torch.optim.Adam(parameters, 0.0, recipe.betas, recipe.eps, fused=True)
         self.tally = {name: torch.zeros((), device=device) for name in ("loss", "taken", "skipped", "run", "worst_run")}
 
         self.parallel = _parallel(network, device) if worker.world > 1 else None
@@ -57,9 +60,10 @@ class Learner:
         if recipe.clip:
             nn.utils.clip_grads_with_norm_(parameters, recipe.clip, norm)
         self.optimiser.found_inf = (~good).float()
-        self.optimiser.param_groups[0]["lr"] = recipe.rate(done)
-        if recipe.weight_decay:
-            self._decay_weights(1 - good * (recipe.rate(done) * recipe.weight_decay))
+        for group, factor in zip(self.optimiser.param_groups, self.factors, strict=True):
+            group["lr"] = recipe.rate(done) * factor
+            if recipe.weight_decay:
+                _decay_weights(group["params"], 1 - good * (group["lr"] * recipe.weight_decay))
         self.optimiser.step()
         if recipe.average:
             # A short memory at first, so that the average soon forgets the random start.
@@ -109,15 +113,28 @@ class Learner:
         return total
 
     @torch.no_grad()
-    def _decay_weights(self, factor: Tensor) -> None:
-        weights = [weight for weight in self.network.parameters() if weight.ndim > 1 and weight.grad is not None]
-        torch._foreach_mul_(weights, factor)
-
-    @torch.no_grad()
     def _update_average(self, decay: float) -> None:
         torch._foreach_lerp_(list(self.kept.parameters()), list(self.network.parameters()), 1 - decay)
         for kept, current in zip(self.kept.buffers(), self.network.buffers(), strict=True):
             kept.copy_(current)
+
+
+def parameter_groups(network: Network, recipe: Recipe) -> dict[float, list[Tensor]]:
+    """The parameters by their factor on the learning rate. A layer's name covers all the layers inside it."""
+    layers = [name for name, layer in network.named_modules() if name and list(layer.parameters())]
+    if unknown := min(recipe.layer_rates.keys() - set(layers), default=None):
+        raise ValueError(f"the network has no layer '{unknown}'; {suggest(unknown, layers)}")
+    groups: dict[float, list[Tensor]] = {}
+    for name, parameter in network.named_parameters():
+        innermost = max((layer for layer in recipe.layer_rates if name.startswith(f"{layer}.")), key=len, default="")
+        groups.setdefault(recipe.layer_rates.get(innermost, 1), []).append(parameter)
+    return groups
+
+
+@torch.no_grad()
+def _decay_weights(parameters: list[Tensor], factor: Tensor) -> None:
+    if weights := [weight for weight in parameters if weight.ndim > 1 and weight.grad is not None]:
+        torch._foreach_mul_(weights, factor)
 
 
 def _parallel(network: Network, device: torch.device) -> DistributedDataParallel:

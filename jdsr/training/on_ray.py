@@ -6,14 +6,13 @@ from functools import partial
 import torch
 from joblib import cpu_count
 
-from jdsr.cluster.session import ray_session
-from jdsr.cluster.settings import ClusterSettings
+from jdsr.cluster.session import ClusterSettings, ray_session
 from jdsr.cluster.tasks import free_room, has_gpus, on_every_node
 from jdsr.errors import JdsrError
 from jdsr.training import staging
 from jdsr.training.job import Job
 from jdsr.training.record import Listener
-from jdsr.training.runtime import TrainRuntime
+from jdsr.training.worker import TrainRuntime
 
 CPU_WORKERS = 2  # on one machine, threads serve better than more processes
 CPUS_PER_GPU = 8  # enough for a worker and its loaders

@@ -15,11 +15,13 @@ class Recipe(Settings):
     batch: int = Field(16, ge=1, le=65_536)  # global: shared out among the workers
     seed: int = Field(0, ge=0, lt=2**63)
     start_from: str | None = None  # fine-tune a shipped model, a weights file or models:/NAME@champion
+    initial: Literal["random", "identity"] = "random"  # identity: the network begins as interpolation
     loss: Literal["l1", "mse", "charbonnier"] = "l1"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto: bfloat16 on GPUs that have it
 
     optimiser: Literal["adam", "soap"] = "adam"
     learning_rate: float = Field(1e-4, gt=0)
+    layer_rates: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)  # factors on it, by layer
     betas: tuple[Share, Share] = (0.9, 0.999)
     eps: float = Field(1e-8, gt=0)
     weight_decay: float = Field(0, ge=0, le=10)  # decoupled, as in AdamW; biases and slopes have none

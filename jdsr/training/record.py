@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jdsr.atomic import write_bytes, write_json
+from jdsr.base.atomic import write_bytes, write_json
 from jdsr.errors import JdsrError
 from jdsr.settings import Settings
 

@@ -13,7 +13,7 @@ MAX_SIDE = 1024  # a longer side of a weight matrix keeps its plain basis
 class Soap(torch.optim.Optimizer):
     found_inf: Tensor  # 1 skips the step, as in torch's fused optimisers; it is never read on the host
 
-    def __init__(self, parameters: Iterable[Tensor], betas: tuple[float, float], eps: float) -> None:
+    def __init__(self, parameters: Iterable[dict[str, Any]], betas: tuple[float, float], eps: float) -> None:
         super().__init__(parameters, {"lr": 0.0, "betas": betas, "eps": eps, "calls": 0})
 
     @torch.no_grad()

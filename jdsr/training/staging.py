@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from jdsr.atomic import write_bytes
+from jdsr.base.atomic import write_bytes
 from jdsr.cluster.tasks import on_every_node
 from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError

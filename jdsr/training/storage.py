@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
-from jdsr.atomic import write_bytes
+from jdsr.base.atomic import write_bytes
 
 
 class Storage(Protocol):

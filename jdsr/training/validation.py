@@ -5,10 +5,9 @@ import torch
 
 from jdsr.datasets.store import Dataset
 from jdsr.imaging.colour import to_float, to_uint8
-from jdsr.imaging.psnr import psnr
+from jdsr.imaging.metrics import psnr
 from jdsr.models.classical import Interpolate
-from jdsr.models.network import Network
-from jdsr.models.tensors import to_array, to_tensor
+from jdsr.models.network import Network, to_array, to_tensor
 from jdsr.training.worker import Worker
 
 SHAVE = 4

@@ -24,9 +24,9 @@ from ruamel.yaml import YAML
 from jdsr.datasets.kinds.published import SETS
 from jdsr.datasets.kinds.raise_photos import RaiseSource
 from jdsr.datasets.store import Dataset
-from jdsr.imaging.files import find_pictures
+from jdsr.files.read import find_pictures
 from jdsr.models.weights import load_weights
-from jdsr.project import create_project
+from jdsr.project.init import create_project
 from jdsr.settings import Params
 from jdsr.tracking.registry import download_weights
 from tests.datasets.server import serve

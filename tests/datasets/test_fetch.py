@@ -17,7 +17,7 @@ from jdsr.datasets.fetch import fetch
 from jdsr.datasets.prepare import PrepareSettings, prepare
 from jdsr.datasets.selection import Download, Entry, Selection
 from jdsr.errors import JdsrError
-from jdsr.imaging.files import read_picture
+from jdsr.files.read import read_picture
 from tests.datasets.helpers import contents, left_out, prepared, save, scene, selected, write_manifest
 
 CONTENT = scene(0, 300, 400).tobytes()

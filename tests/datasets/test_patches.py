@@ -128,7 +128,7 @@ def test_the_five_stages_on_the_samples(tmp_path):
     Path("params.yaml").write_text(json.dumps(params))
     Path("stages").symlink_to(ROOT / "stages")
     for stage in ("select", "fetch", "prepare", "mosaic", "patches"):
-        subprocess.run([sys.executable, "-m", f"stages.{stage}", "d"], check=True)
+        subprocess.run([sys.executable, "-m", "stages", stage, "d"], check=True)
     made = Dataset(Path("data/d"))
     assert len(made.pictures) == 13 and len(made.patches) > 1000
     assert all(any(not picture.grey for picture in made.split(split)) for split in ("train", "valid", "test"))

@@ -14,7 +14,7 @@ from PIL import Image
 from skimage import data
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from jdsr.cluster.settings import ClusterSettings
+from jdsr.cluster.session import ClusterSettings
 from jdsr.cluster.tasks import map_on_cluster
 from jdsr.datasets import truth
 from jdsr.datasets.cache import DataRuntime
@@ -22,7 +22,7 @@ from jdsr.datasets.parallel import on_cores
 from jdsr.datasets.prepare import PrepareSettings, prepare
 from jdsr.datasets.store import fingerprint
 from jdsr.errors import JdsrError
-from jdsr.imaging.files import find_pictures
+from jdsr.files.read import find_pictures
 from jdsr.imaging.resize import shrink_progressive
 from tests.datasets.helpers import add_photos, contents, folder, left_out, prepared, save, scene, selected
 from tests.helpers import ROOT

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from jdsr.errors import JdsrError
-from jdsr.imaging.files import find_pictures, read_picture
-from jdsr.imaging.picture import from_samples
-from jdsr.imaging.write import srgb_profile, write_picture
+from jdsr.files.picture import from_samples
+from jdsr.files.read import find_pictures, read_picture
+from jdsr.files.write import srgb_profile, write_picture
 from tests.imaging import dng
 
 
@@ -32,7 +32,7 @@ def test_folders_are_searched_at_any_depth_and_junk_is_passed_over(tmp_path):
 
 
 def test_listing_imports_no_decoder(tmp_path):
-    code = "import sys, pathlib, jdsr.imaging.files as f; f.find_pictures(pathlib.Path()); print(*sys.modules)"
+    code = "import sys, pathlib, jdsr.files.read as f; f.find_pictures(pathlib.Path()); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
     assert not {"rawpy", "cv2", "tifffile", "imagecodecs", "PIL", "torch"} & set(modules)
 

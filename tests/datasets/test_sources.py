@@ -113,6 +113,6 @@ def test_a_bad_source_is_named_with_its_fix(sources, message):
 
 
 def test_select_loads_no_slow_library():
-    code = "import sys, stages.select; print(*sys.modules)"
+    code = "import sys, stages.data, jdsr.datasets.sources; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True, capture_output=True, text=True).stdout
     assert not {"torch", "scipy", "requests", "cv2"} & set(loaded.split())

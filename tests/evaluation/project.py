@@ -6,11 +6,11 @@ import json
 import numpy as np
 from skimage import data
 
-from jdsr.atomic import write_json
+from jdsr.base.atomic import write_json
+from jdsr.base.layout import dataset_folder, train_folder
 from jdsr.datasets import store
 from jdsr.datasets.summary import summarise
 from jdsr.datasets.truth import pixel_digest
-from jdsr.layout import dataset_folder, train_folder
 from jdsr.models.weights import save_weights
 from jdsr.settings import Params
 from jdsr.task import Task

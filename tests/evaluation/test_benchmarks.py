@@ -7,7 +7,7 @@ from jdsr.evaluation.baselines import baselines
 from jdsr.evaluation.benchmarks import recognise, signature
 from jdsr.evaluation.folder import model_answers, score_folder
 from jdsr.evaluation.protocol import Protocol
-from jdsr.imaging.files import find_pictures, read_picture
+from jdsr.files.read import find_pictures, read_picture
 from jdsr.task import Task
 
 

@@ -16,9 +16,9 @@ from jdsr.evaluation.contender import Contender
 from jdsr.evaluation.demosaicnet import weights_file
 from jdsr.imaging.cfa import BAYER_PHASES
 from jdsr.imaging.colour import to_float
-from jdsr.imaging.psnr import psnr
+from jdsr.imaging.metrics import psnr
 from jdsr.inference.restorer import Restorer
-from jdsr.models.tensors import to_tensor
+from jdsr.models.network import to_tensor
 from jdsr.task import Task
 
 needs_extra = pytest.mark.skipif(not importlib.util.find_spec("demosaicnet"), reason="install the demosaicnet extra")

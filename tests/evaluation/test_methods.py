@@ -7,13 +7,11 @@ from scipy import stats
 
 from jdsr.errors import JdsrError
 from jdsr.evaluation.baselines import baselines
-from jdsr.evaluation.contender import Contender
-from jdsr.evaluation.cost import count_flops, count_parameters
-from jdsr.evaluation.ensemble import self_ensemble, views
+from jdsr.evaluation.contender import Contender, count_flops, count_parameters, self_ensemble, views
 from jdsr.evaluation.examples import Candidate, ExampleChooser, hardest_crop
 from jdsr.evaluation.gain import paired_gain
 from jdsr.inference.restorer import Restorer
-from jdsr.models.tensors import to_tensor
+from jdsr.models.network import to_tensor
 from jdsr.task import Task
 from tests.evaluation.project import JOINT, X4
 from tests.helpers import random_network

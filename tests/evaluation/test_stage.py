@@ -9,17 +9,17 @@ import torch
 from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio
 
+import stages.results
+from jdsr.base.hashing import hash_file
+from jdsr.base.layout import evaluate_folder, train_folder
 from jdsr.errors import JdsrError
 from jdsr.evaluation.contender import Contender
+from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.evaluation.scores import read_scores
-from jdsr.evaluation.settings import EvaluateSettings
 from jdsr.evaluation.validation import score_validation
-from jdsr.hashing import hash_file
-from jdsr.layout import evaluate_folder, train_folder
 from jdsr.models.weights import save_weights
 from jdsr.settings import parse
 from jdsr.task import Task
-from stages import evaluate
 from tests.evaluation.project import JOINT, X4, photographs, write_dataset, write_params, write_training
 from tests.helpers import ROOT, random_network
 
@@ -30,7 +30,7 @@ def in_project(tmp_path, monkeypatch):
 
 
 def run(tmp_path, block, demonstration=False):
-    evaluate.main(write_params(tmp_path, {"net": ("d", block)}, demonstration), "net")
+    stages.results.run_evaluate(write_params(tmp_path, {"net": ("d", block)}, demonstration), "net")
     return read_scores(evaluate_folder("net"))
 
 
@@ -115,10 +115,10 @@ def test_a_users_network_loads_from_the_experiments_file_only(tmp_path):
     params = write_params(tmp_path, {"net": ("d", {})})
     block = params.values["active"]["experiments"]["net"]
     block["network"] = {"file": "mine.py"}
-    evaluate.main(params, "net")
+    stages.results.run_evaluate(params, "net")
     block["evaluate"] = {"compare_with": "foreign.safetensors"}
     with pytest.raises(JdsrError, match=r"made by theirs\.py"):
-        evaluate.main(params, "net")
+        stages.results.run_evaluate(params, "net")
 
 
 def test_a_diverged_network_gets_no_score():

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from skimage import color, data, metrics
 
 from jdsr.imaging.ciede2000 import ciede2000, lab_difference
-from jdsr.imaging.psnr import psnr
-from jdsr.imaging.ssim import TILE, ssim
+from jdsr.imaging.metrics import TILE, psnr, ssim
 
 
 def reference_ssim(truth, output):

@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import jdsr
+from jdsr.camera.finish import ToSrgb
+from jdsr.camera.mosaic import Stated
 from jdsr.errors import JdsrError
 from jdsr.imaging.cfa import BAYER_PHASES, cfa_tile, sample_mosaic
 from jdsr.imaging.colour import linear_to_srgb, quantise, srgb_to_linear, to_float, to_uint8
-from jdsr.imaging.finish import ToSrgb
-from jdsr.imaging.mosaic import Stated
 from jdsr.inference.develop import default_model
 from jdsr.inference.restorer import Restorer
 from jdsr.models.classical import Interpolate
-from jdsr.models.tensors import to_array, to_tensor
-from jdsr.resolve import resolve_model
+from jdsr.models.network import to_array, to_tensor
+from jdsr.project.resolve import resolve_model
 from jdsr.task import Task
 from tests.imaging import dng
 

@@ -8,9 +8,9 @@ from PIL import ExifTags, Image, ImageCms
 
 import jdsr
 from jdsr.errors import JdsrError
+from jdsr.files.read import read_picture
 from jdsr.imaging.cfa import BAYER_PHASES
 from jdsr.imaging.colour import linear_to_srgb, srgb_to_linear
-from jdsr.imaging.files import read_picture
 from tests.imaging import dng
 from tests.imaging.dng import BLOWN, CHART, GREYS, patch_colours, write_chart, write_dng
 

@@ -9,12 +9,12 @@ import rawpy
 
 import jdsr
 from jdsr.cli.main import main
-from jdsr.evaluation.cost import count_flops
+from jdsr.evaluation.contender import count_flops
 from jdsr.evaluation.protocol import Protocol
+from jdsr.files.read import find_pictures, read_picture
 from jdsr.imaging.colour import linear_to_srgb, srgb_to_linear, to_float, to_uint8
-from jdsr.imaging.files import find_pictures, read_picture
 from jdsr.imaging.resize import resize
-from jdsr.resolve import resolve_model, shipped_names, weights_path
+from jdsr.project.resolve import resolve_model, shipped_names, weights_path
 from jdsr.task import Task
 from tests.helpers import ROOT
 from tests.imaging.dng import camera_light, expose, write_dng

@@ -1,8 +1,7 @@
 import pytest
 import torch
 
-from jdsr.inference.restorer import Restorer
-from jdsr.inference.tiling import restore_tiles
+from jdsr.inference.restorer import Restorer, restore_tiles
 from jdsr.models.network import Geometry
 from tests.helpers import ROOT, random_network
 

@@ -6,11 +6,11 @@ from PIL import Image, ImageCms, ImageOps
 
 import jdsr
 from jdsr.errors import JdsrError
+from jdsr.files.picture import from_samples
+from jdsr.files.read import read_picture
+from jdsr.files.write import write_picture
 from jdsr.imaging.colour import luma, to_float
-from jdsr.imaging.files import read_picture
-from jdsr.imaging.picture import from_samples
-from jdsr.imaging.write import write_picture
-from jdsr.models.tensors import to_array, to_tensor
+from jdsr.models.network import to_array, to_tensor
 from jdsr.models.weights import save_weights
 from tests.helpers import random_network
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from jdsr.models.layers import Conv3x3
-from jdsr.models.winograd import Winograd
+from jdsr.models.winograd.convolve import Winograd
 
 CHANNELS, SIDES = st.integers(16, 70), st.integers(1, 40)
 

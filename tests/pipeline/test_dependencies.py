@@ -3,7 +3,7 @@
 import pytest
 from ruamel.yaml import YAML
 
-from jdsr.hashing import source_files
+from jdsr.base.code import source_files
 from tests.helpers import ROOT
 
 STAGES = {name: stage.get("do", stage) for name, stage in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items()}

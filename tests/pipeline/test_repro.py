@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from jdsr.project import create_project
+from jdsr.project.init import create_project
 from jdsr.tracking.store import TrackingRuntime, open_store
 
 EXPERIMENTS = ["quick_joint", "quick_lpcn", "quick_lpcn_plus"]

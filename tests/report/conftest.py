@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from stages import evaluate, report
+import stages.results
 from tests.evaluation.project import JOINT, X4, photographs, write_dataset, write_params, write_training
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\"></script>é"
@@ -25,6 +25,6 @@ def project(tmp_path_factory):
         params.values["active"]["name"] = MARKUP
         for seed, (name, task) in enumerate(zip(experiments, (JOINT, X4, X4), strict=True)):
             write_training(name, task, steps=5000, seed=seed)
-            evaluate.main(params, name)
-        report.main(params)
+            stages.results.run_evaluate(params, name)
+        stages.results.run_report(params)
     return folder

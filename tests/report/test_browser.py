@@ -10,7 +10,7 @@ from PIL import Image
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
-from jdsr.layout import REPORT
+from jdsr.base.layout import REPORT
 from tests.report.conftest import MARKUP
 
 QUIET = (

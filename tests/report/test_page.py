@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from jdsr.base.layout import REPORT
 from jdsr.errors import JdsrError
-from jdsr.evaluation.settings import EvaluateSettings
-from jdsr.layout import REPORT
+from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.report.charts import Axis, short_number
 from jdsr.report.crops import ERROR_RAMP, crop_addresses, error_map
 from jdsr.report.page import render_report

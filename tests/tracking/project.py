@@ -15,15 +15,11 @@ import torch
 from PIL import Image
 from skimage import data
 
-import stages.fetch
-import stages.mosaic
-import stages.patches
-import stages.prepare
-import stages.select
+import stages.data
+from jdsr.base.hashing import hash_value
+from jdsr.base.layout import dataset_folder, train_folder
 from jdsr.cli.main import main
 from jdsr.datasets.store import Dataset, fingerprint
-from jdsr.hashing import hash_value
-from jdsr.layout import dataset_folder, train_folder
 from jdsr.models.build import NetworkSettings, build_network
 from jdsr.models.weights import save_weights
 from jdsr.settings import Params
@@ -79,8 +75,8 @@ def make_project():
 
 
 def prepare_data():
-    for stage in (stages.select, stages.fetch, stages.prepare, stages.mosaic, stages.patches):
-        stage.main(Params(), "few")
+    for stage in ("select", "fetch", "prepare", "mosaic", "patches"):
+        getattr(stages.data, f"run_{stage}")(Params(), "few")
 
 
 def set_param(path, value):

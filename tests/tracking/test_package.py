@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import torch
 
+from jdsr.base.layout import train_folder
 from jdsr.inference.restorer import Restorer
-from jdsr.layout import train_folder
 from jdsr.models.weights import load_weights, save_weights
 from jdsr.tracking.library import import_mlflow
 from jdsr.tracking.package import write_package

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image, ImageFilter
 from skimage import data
 
+from jdsr.base.layout import evaluate_folder
 from jdsr.evaluation.scores import read_scores
-from jdsr.layout import evaluate_folder
 from jdsr.tracking.decisions import read_decisions
 from tests.tracking.project import (
     BEST,

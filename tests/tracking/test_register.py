@@ -6,12 +6,11 @@ from pathlib import Path
 
 import pytest
 
-import stages.publish
-import stages.register
+import stages.results
+from jdsr.base.hashing import hash_file
+from jdsr.base.layout import REPORT, evaluate_folder, train_folder
 from jdsr.errors import JdsrError
 from jdsr.evaluation.scores import read_scores
-from jdsr.hashing import hash_file
-from jdsr.layout import REPORT, evaluate_folder, train_folder
 from jdsr.settings import Params
 from jdsr.tracking.registry import download_weights
 from jdsr.training.record import WEIGHTS, read_record
@@ -76,7 +75,7 @@ def test_the_commit_is_recorded_with_whether_the_files_match_it():
 def test_registering_again_writes_nothing_and_returning_to_old_weights_adds_no_version():
     add_version(GOOD)
     before = store_files()
-    stages.register.main(Params(), NAME)
+    stages.results.run_register(Params(), NAME)
     assert store_files() == before
     add_version(BETTER)
     assert registered().aliases == {"candidate": 2}
@@ -91,8 +90,8 @@ def test_a_deleted_database_is_rebuilt_from_the_results_alone_and_without_torch(
     os.chdir(shutil.copytree(".", "../clone"))  # MLflow keeps a connection for each address that it has seen
     code = f"""
 import runpy, sys
-sys.argv[1:] = [{NAME!r}]
-runpy.run_module("stages.register", run_name="__main__")
+sys.argv[1:] = ["register", {NAME!r}]
+runpy.run_module("stages", run_name="__main__")
 assert "torch" not in sys.modules
 """
     assert "version 1 (new)" in python("-c", code)
@@ -131,7 +130,7 @@ def test_the_stage_refuses_scores_of_other_weights():
     add_version(GOOD)
     leave_training(BETTER)
     with pytest.raises(JdsrError, match="scores of other weights"):
-        stages.register.main(Params(), NAME)
+        stages.results.run_register(Params(), NAME)
 
 
 def test_damaged_weights_are_noticed():
@@ -143,14 +142,14 @@ def test_damaged_weights_are_noticed():
 
 def test_each_report_is_logged_once():
     add_version(GOOD)
-    stages.register.main(Params(), NAME)
+    stages.results.run_register(Params(), NAME)
     REPORT.parent.mkdir(exist_ok=True)
     for page in ("first", "second"):
         REPORT.write_text(page)
-        stages.publish.main(Params())
+        stages.results.run_publish(Params())
         (logged,) = Path("mlflow").rglob(REPORT.name)
         written = logged.stat().st_ino
-        stages.publish.main(Params())
+        stages.results.run_publish(Params())
         assert (logged.read_text(), logged.stat().st_ino) == (page, written)
 
 

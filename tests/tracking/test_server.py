@@ -12,7 +12,7 @@ import requests
 import torch
 
 from jdsr.inference.restorer import Restorer
-from jdsr.resolve import resolve_model
+from jdsr.project.resolve import resolve_model
 from jdsr.tracking.live import live_run
 from jdsr.tracking.store import TrackingRuntime
 from jdsr.training.record import Progress

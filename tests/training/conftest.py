@@ -5,7 +5,7 @@ from contextlib import chdir
 import pytest
 import torch
 
-from jdsr.project import create_project
+from jdsr.project.init import create_project
 from tests.training.project import make_datasets
 
 

@@ -12,7 +12,7 @@ import psutil
 
 from tests.training.project import job
 
-STAGE = [sys.executable, "-m", "stages.train", "tiny"]
+STAGE = [sys.executable, "-m", "stages", "train", "tiny"]
 TOOLS = Path(sys.executable).parent
 
 

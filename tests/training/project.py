@@ -6,11 +6,11 @@ from pathlib import Path
 import safetensors.torch
 from ruamel.yaml import YAML
 
+import stages.data
 from jdsr.cli.main import main
 from jdsr.settings import Params
 from jdsr.training.job import read_job
 from jdsr.training.record import read_history
-from stages import fetch, mosaic, patches, prepare, select
 
 RESULT = Path("results/tiny/train")
 TASKS = {"mosaics": {"scale": 2, "cfa": "RGGB"}, "luma": {"scale": 4, "channels": "luma", "extra_scales": [2, 3]}}
@@ -57,8 +57,8 @@ def make_datasets():
     shutil.copy(Path(__file__).with_name("unruly.py"), ".")
     configure()
     for name in TASKS:
-        for stage in (select, fetch, prepare, mosaic, patches):
-            stage.main(Params(), name)
+        for stage in ("select", "fetch", "prepare", "mosaic", "patches"):
+            getattr(stages.data, f"run_{stage}")(Params(), name)
 
 
 def job():

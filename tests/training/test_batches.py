@@ -7,7 +7,7 @@ import torch
 from jdsr.datasets.store import Dataset
 from jdsr.imaging.cfa import cfa_tile, sample_mosaic
 from jdsr.imaging.resize import resize
-from jdsr.models.tensors import to_array
+from jdsr.models.network import to_array
 from jdsr.training.batches import Batches
 from jdsr.training.recipe import Recipe
 

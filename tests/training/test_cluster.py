@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 import requests
 
-from jdsr.cluster.session import ray_session
-from jdsr.cluster.settings import ClusterSettings
+from jdsr.cluster.session import ClusterSettings, ray_session
 from jdsr.errors import JdsrError
 from jdsr.training import storage
 from jdsr.training.staging import check_storage

@@ -10,12 +10,12 @@ from pathlib import Path
 import psutil
 import pytest
 
-from jdsr.cluster.settings import ClusterSettings
+from jdsr.cluster.session import ClusterSettings
 from jdsr.errors import JdsrError
 from jdsr.settings import Params
 from jdsr.tracking.store import TrackingRuntime, open_store
 from jdsr.training.on_ray import train_on_ray
-from jdsr.training.runtime import TrainRuntime
+from jdsr.training.worker import TrainRuntime
 from tests.training.drills import STAGE, Watch, alive, family, free_port, kill, running, torchrun, wait_for
 from tests.training.project import configure, distance, history, job, result, train
 

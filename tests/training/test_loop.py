@@ -16,9 +16,8 @@ from jdsr.training import loop
 from jdsr.training.learner import Learner
 from jdsr.training.recipe import Recipe
 from jdsr.training.record import read_record
-from jdsr.training.runtime import TrainRuntime
 from jdsr.training.validation import validate
-from jdsr.training.worker import Worker
+from jdsr.training.worker import TrainRuntime, Worker
 from tests.helpers import random_network
 from tests.training.project import RESULT, checkpoint_files, configure, distance, history, job, train
 

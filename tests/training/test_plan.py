@@ -2,7 +2,7 @@ import pytest
 
 from jdsr.errors import JdsrError
 from jdsr.training.on_ray import Plan, make_plan
-from jdsr.training.runtime import TrainRuntime
+from jdsr.training.worker import TrainRuntime
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import Field
 
+from jdsr.base.hashing import hash_value
 from jdsr.datasets.selection import Entry, Selection, Split
-from jdsr.hashing import hash_value
 from jdsr.settings import Settings
 
 

@@ -5,12 +5,12 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from jdsr.base.layout import in_workspace
 from jdsr.datasets.file_hashes import hash_files
 from jdsr.datasets.kinds.base import Source, draw
 from jdsr.datasets.selection import Selection, Split
 from jdsr.errors import JdsrError
-from jdsr.imaging.files import find_pictures, printable
-from jdsr.layout import in_workspace
+from jdsr.files.read import find_pictures, printable
 
 
 class FolderSource(Source):

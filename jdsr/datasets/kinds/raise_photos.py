@@ -4,11 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from jdsr.base.layout import in_workspace
 from jdsr.datasets.kinds.base import Source, draw
 from jdsr.datasets.kinds.raise_manifest import Row, read_manifest
 from jdsr.datasets.selection import Download, Entry, Selection, Split
 from jdsr.errors import JdsrError
-from jdsr.layout import in_workspace
 
 FORM = "https://loki.disi.unitn.it/RAISE/download.html"
 SUFFIXES = {"tiff": "TIF", "nef": "NEF"}

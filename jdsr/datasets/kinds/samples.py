@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Literal
 
+from jdsr.base.hashing import hash_file
 from jdsr.datasets.kinds.base import Source
 from jdsr.datasets.places import package_folder
 from jdsr.datasets.selection import Selection, Split
-from jdsr.hashing import hash_file
 
 # The motorcycles are two views of one scene, so they share a split.
 FILES: dict[Split, tuple[str, ...]] = {

@@ -1,0 +1,64 @@
+"""Reading source files without running them: which others they import, and a fingerprint of what they say."""
+
+import ast
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from jdsr.base.hashing import hash_value
+
+SOURCE_ROOT = Path(__file__).resolve().parents[2]
+SPEAKING = ("print", "warn")  # functions whose text is for people
+
+
+def hash_code(*files: Path) -> dict[str, str]:
+    """A fingerprint for each of these files of ours, and for each that they import."""
+    return {file.relative_to(SOURCE_ROOT).as_posix(): hash_source(file) for file in sorted(source_files(*files))}
+
+
+def hash_source(file: Path) -> str:
+    """Blind to comments, layout, docstrings and the wording of messages, and the same on every Python."""
+    return hash_value(_outline(_parse(file.read_bytes())))
+
+
+def source_files(*files: Path) -> set[Path]:
+    """These files and every file of ours that they import, at any depth, inside functions too."""
+    found: set[Path] = set()
+    waiting = [file.resolve() for file in files]
+    while waiting:
+        file = waiting.pop()
+        if file not in found:
+            found.add(file)
+            ours = (parts for level, parts in imports(file) if not level and parts[0] in ("jdsr", "stages"))
+            waiting += [path for parts in ours if (path := SOURCE_ROOT.joinpath(*parts).with_suffix(".py")).is_file()]
+    return found
+
+
+def imports(file: Path) -> Iterator[tuple[int, list[str]]]:
+    """All that may name a module: its number of leading dots, and the parts of its name."""
+    for node in ast.walk(_parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from ((0, alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = node.module.split(".") if node.module else []
+            yield from ((node.level, parts) for parts in (module, *([*module, alias.name] for alias in node.names)))
+
+
+@cache
+def _parse(source: bytes) -> ast.Module:
+    return ast.parse(source)
+
+
+def _outline(node: object, spoken: bool = False) -> object:
+    """A syntax tree as JSON, without the empty fields that newer Pythons add."""
+    if isinstance(node, list):
+        return [part for item in node if (part := _outline(item, spoken)) is not None]
+    if not isinstance(node, ast.AST):
+        return repr(node)
+    text = node.value if isinstance(node, ast.Expr) else node if spoken else None
+    if isinstance(text, ast.Constant) and isinstance(text.value, str):
+        return None
+    called = getattr(node, "func", None)
+    spoken |= isinstance(node, ast.Raise) or getattr(called, "id", getattr(called, "attr", None)) in SPEAKING
+    fields = {name: value for name, value in ast.iter_fields(node) if value is not None and value != []}
+    return [type(node).__name__, {name: _outline(value, spoken or name == "msg") for name, value in fields.items()}]

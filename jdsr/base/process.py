@@ -1,0 +1,30 @@
+"""Settings that hold for a whole process, so that only our own commands, stages and workers ask for them."""
+
+import atexit
+import ctypes
+import gc
+import platform
+from contextlib import AbstractContextManager
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def reuse_freed_memory() -> None:
+    """Stop glibc from handing each freed tensor back to the system, only to fault its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_TRIM_THRESHOLD, 1 << 30)
+        libc.mallopt(M_MMAP_THRESHOLD, 1 << 28)
+
+
+def collect_rarely() -> None:
+    """Importing torch, Ray and MLflow makes millions of lasting objects, which the collector would walk many times."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # and once more on the way out
+
+
+def torch_owns_the_cores() -> AbstractContextManager:
+    """For a block that uses both by turns. Each pool spins after its work, on the cores that the other then needs."""
+    from threadpoolctl import threadpool_limits  # on use: a machine that only trains need not have it
+
+    return threadpool_limits(1, user_api="blas")

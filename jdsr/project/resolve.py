@@ -1,0 +1,34 @@
+"""From what a user calls a model to its network."""
+
+from pathlib import Path
+
+from jdsr.errors import JdsrError
+from jdsr.models.network import Network
+from jdsr.models.weights import load_weights
+
+SHIPPED = Path(__file__).resolve().parents[1] / "weights"
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.safetensors"))
+
+
+def weights_path(model: str) -> Path:
+    """The weights file of a shipped model's name, a path, or a registry address such as models:/NAME@champion."""
+    if model.startswith("models:/"):
+        from jdsr.tracking.registry import download_weights
+
+        return download_weights(model)
+    if model in shipped_names():
+        return SHIPPED / f"{model}.safetensors"
+    path = Path(model).expanduser()
+    if not path.is_file():
+        raise JdsrError(
+            f"{model}: no such model; give a shipped one ({', '.join(shipped_names())}), "
+            "a .safetensors file, or models:/NAME@champion"
+        )
+    return path
+
+
+def resolve_model(model: str, network_file: str | None = None) -> Network:
+    return load_weights(weights_path(model), network_file)

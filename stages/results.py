@@ -1,0 +1,59 @@
+"""The stages that score, register and show what was trained."""
+
+from jdsr.settings import Params
+
+
+def run_evaluate(params: Params, experiment: str) -> None:
+    from jdsr.base.process import reuse_freed_memory
+    from jdsr.evaluation.experiment import evaluate_experiment
+    from jdsr.evaluation.scores import MODEL
+
+    reuse_freed_memory()
+    scores = evaluate_experiment(params, experiment)
+    print(f"{experiment}{' (a demonstration)' if scores.demonstration else ''}: {scores.settings.describe()}")
+    for name, scored in scores.sets.items():
+        baseline = scores.best_classical(name)
+        psnr = scored.methods[MODEL].means["psnr"]
+        print(f"  {name}: {psnr:.2f} dB, {scored.gains[baseline].describe()} over {baseline}")
+
+
+def run_register(params: Params, name: str) -> None:
+    from jdsr.tracking.experiment import read_experiment
+    from jdsr.tracking.receipt import write_receipt
+    from jdsr.tracking.register import register
+    from jdsr.tracking.store import TrackingRuntime, open_store
+
+    experiment = read_experiment(params, name)
+    with open_store(params.get(TrackingRuntime, "runtime.tracking")) as store:
+        write_receipt(register(store, experiment))
+
+
+def run_report(params: Params) -> None:
+    from jdsr.base.atomic import write_bytes
+    from jdsr.base.layout import REPORT
+    from jdsr.report.page import render_report
+    from jdsr.report.plots import write_plots
+    from jdsr.report.results import read_result
+
+    results = [
+        read_result(experiment, params.get(str, f"active.experiments.{experiment}.dataset"))
+        for experiment in params.get(dict, "active.experiments")
+    ]
+    write_bytes(REPORT, render_report(params.get(str, "active.name"), results).encode())
+    for result in results:
+        write_plots(REPORT.with_name("plots"), result)
+    print(f"open {REPORT} in a browser")
+
+
+def run_publish(params: Params) -> None:
+    from typing import Any
+
+    from jdsr.base.layout import REPORT
+    from jdsr.tracking.publish import publish_report
+    from jdsr.tracking.receipt import registered_run
+    from jdsr.tracking.store import TrackingRuntime, open_store
+
+    run_ids = [registered_run(name) for name in params.get(dict[str, Any], "active.experiments")]
+    with open_store(params.get(TrackingRuntime, "runtime.tracking"), create=False) as store:
+        added = publish_report(store, REPORT, run_ids)
+    print(f"{REPORT} is in {len(run_ids)} MLflow runs, {added} of them newly")
