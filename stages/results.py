@@ -5,8 +5,8 @@ from jdsr.settings import Params
 
 def run_evaluate(params: Params, experiment: str) -> None:
     from jdsr.base.process import reuse_freed_memory
-    from jdsr.evaluation.experiment import evaluate_experiment
     from jdsr.evaluation.scores import MODEL
+    from jdsr.project.evaluations import evaluate_experiment
 
     reuse_freed_memory()
     scores = evaluate_experiment(params, experiment)
@@ -32,8 +32,7 @@ def run_report(params: Params) -> None:
     from jdsr.base.atomic import write_bytes
     from jdsr.base.layout import REPORT
     from jdsr.report.page import render_report
-    from jdsr.report.plots import write_plots
-    from jdsr.report.results import read_result
+    from jdsr.report.results import read_result, write_plots
 
     results = [
         read_result(experiment, params.get(str, f"active.experiments.{experiment}.dataset"))

@@ -35,7 +35,7 @@ def run_register(arguments: argparse.Namespace) -> None:
     experiment = read_experiment(params, arguments.experiment)
     read_record(train_folder(experiment.name))  # says so if nothing was trained
     if not _is_scored(experiment):
-        from jdsr.evaluation.experiment import evaluate_experiment
+        from jdsr.project.evaluations import evaluate_experiment
 
         evaluate_experiment(params, experiment.name)
     with open_store(tracking_here()) as store:

@@ -77,8 +77,7 @@ def _check_options(arguments: argparse.Namespace) -> None:
 
 def _model(arguments: argparse.Namespace) -> tuple[Answer, dict[str, Any]]:
     # Scoring files needs no torch, which takes seconds to import.
-    from jdsr.evaluation.baselines import DEMOSAICERS, demosaicer, solves
-    from jdsr.evaluation.contender import Contender
+    from jdsr.evaluation.contender import DEMOSAICERS, Contender, demosaicer, solves
     from jdsr.project.resolve import resolve_model
 
     networks = [resolve_model(arguments.model, arguments.network_file)]

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -10,12 +11,11 @@ from tqdm import tqdm
 
 from jdsr.base.process import torch_owns_the_cores
 from jdsr.datasets.store import Dataset, StoredPicture, fingerprint
-from jdsr.evaluation.benchmarks import recognise, signature
-from jdsr.evaluation.contender import Contender
+from jdsr.errors import JdsrError
+from jdsr.evaluation.contender import Contender, baselines, solves
 from jdsr.evaluation.examples import Candidate, ExampleChooser, hardest_crop
-from jdsr.evaluation.gain import paired_gain
-from jdsr.evaluation.protocol import EvaluateSettings
-from jdsr.evaluation.scores import MODEL, VALID, MethodScores, Scores, SetScores, write_scores
+from jdsr.evaluation.protocol import EvaluateSettings, recognise, signature
+from jdsr.evaluation.scores import MODEL, VALID, MethodScores, Scores, SetScores, paired_gain, write_scores
 from jdsr.inference.restorer import best_device
 from jdsr.models.network import Network
 
@@ -92,3 +92,27 @@ def _score_set(
         gains={name: paired_gain(methods[MODEL].psnr, other.psnr) for name, other in methods.items() if name != MODEL},
         examples=chooser.save(folder, set_name),
     )
+
+
+def score_validation(networks: dict[str, Network], dataset: Dataset, settings: EvaluateSettings) -> dict[str, float]:
+    """Each network's mean PSNR on the validation split, and the best classical baseline's as "classical"."""
+    pictures = dataset.split("valid")
+    if not pictures:
+        raise JdsrError(f"{dataset.folder}: no validation pictures; add some to its sources")
+    for name, network in networks.items():
+        if not solves(network, dataset.task):
+            raise JdsrError(
+                f"{name} does {network.task.describe()}, but {dataset.folder} holds {dataset.task.describe()}; "
+                "give a model for another task another name"
+            )
+
+    def mean_psnr(contender: Contender) -> float:
+        values = []
+        for picture in pictures:
+            observed, truth = dataset.example(picture, settings.crop)
+            settings.check_size(f"{picture.source}/{picture.id}", truth)
+            values.append(settings.psnr(truth, contender(observed), picture.grey))
+        return fmean(values)
+
+    scores = {name: mean_psnr(Contender(one, ensemble=settings.self_ensemble)) for name, one in networks.items()}
+    return scores | {"classical": max(map(mean_psnr, baselines(dataset.task).values()))}

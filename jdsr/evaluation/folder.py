@@ -12,8 +12,7 @@ from tqdm import tqdm
 from jdsr.base.hashing import hash_value
 from jdsr.datasets.truth import pixel_digest
 from jdsr.errors import JdsrError
-from jdsr.evaluation.benchmarks import recognise, signature
-from jdsr.evaluation.protocol import Protocol
+from jdsr.evaluation.protocol import Protocol, recognise, signature
 from jdsr.files.read import find_pictures, printable, read_picture
 from jdsr.imaging.colour import to_float, to_uint8
 from jdsr.task import Task

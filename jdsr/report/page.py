@@ -5,11 +5,9 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from jdsr.evaluation.gain import RESAMPLES
-from jdsr.evaluation.scores import MODEL, VALID
+from jdsr.evaluation.scores import MODEL, RESAMPLES, VALID
 from jdsr.report import published
-from jdsr.report.charts import Chart, Series, short_number
-from jdsr.report.crops import ERROR_LIMIT, ERROR_RAMP, crop_addresses
+from jdsr.report.charts import ERROR_LIMIT, ERROR_RAMP, Chart, Series, crop_addresses, short_number
 from jdsr.report.results import Result
 from jdsr.report.tables import Table, compare
 

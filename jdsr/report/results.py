@@ -1,13 +1,15 @@
 """Everything that the pipeline left about one experiment."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from jdsr.base.atomic import write_bytes
 from jdsr.base.layout import dataset_folder, evaluate_folder, train_folder
 from jdsr.datasets.store import read_index
-from jdsr.evaluation.scores import VALID, Scores, read_scores
+from jdsr.evaluation.scores import MODEL, VALID, Scores, read_scores
 from jdsr.training.record import Row, RunRecord, read_history, read_record
 
 CURVE_POINTS = 200
@@ -50,3 +52,17 @@ def read_result(experiment: str, dataset: str) -> Result:
         scores=read_scores(evaluate_folder(experiment)),
         folder=evaluate_folder(experiment),
     )
+
+
+def write_plots(folder: Path, result: Result) -> None:
+    for column in ("loss", "validation_psnr"):
+        _write(folder / column / f"{result.name}.csv", f"step,{column}", result.curve(column))
+    gains = []
+    for name, scored in result.scores.sets.items():
+        classical = scored.methods[result.scores.best_classical(name)].psnr
+        gains += [(base, psnr - base) for base, psnr in zip(classical, scored.methods[MODEL].psnr, strict=True)]
+    _write(folder / "gain" / f"{result.name}.csv", "classical_psnr,gain", gains)
+
+
+def _write(path: Path, header: str, points: Iterable[tuple[float, float]]) -> None:
+    write_bytes(path, "".join([f"{header}\n", *(f"{x:.7g},{y:.7g}\n" for x, y in points)]).encode())

@@ -4,8 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import fmean
 
-from jdsr.evaluation.gain import Gain, paired_gain
-from jdsr.evaluation.scores import MODEL, MethodCost, MethodScores, SetScores
+from jdsr.evaluation.scores import MODEL, Gain, MethodCost, MethodScores, SetScores, paired_gain
 from jdsr.report.published import Figures, context_rows, published_rows
 from jdsr.report.results import Result
 

@@ -44,7 +44,7 @@ def compare(store: Store, model: Model, version: Version, experiment: Experiment
             f"to score both again, run this in a project whose active profile has the experiment {model.name}"
         )
 
-    from jdsr.evaluation.validation import score_validation
+    from jdsr.evaluation.evaluate import score_validation
 
     try:
         networks = {str(each): _load(store, each, experiment) for each in (version, *champions)}

@@ -31,7 +31,7 @@ class Experiment:
 def validation_key(pictures: str, task: Task, settings: EvaluateSettings) -> str:
     """Validation scores can be compared when this is equal: the pictures, their degradation and the scoring."""
     scoring = settings.model_dump(mode="json", exclude={"demosaicers", "compare_with"})  # which only add rows
-    code = hash_code(SOURCE_ROOT / "jdsr/evaluation/validation.py")
+    code = hash_code(SOURCE_ROOT / "jdsr/evaluation/evaluate.py")
     return hash_value([pictures, task.model_dump(mode="json"), scoring, code])
 
 

@@ -3,10 +3,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
-from jdsr.evaluation.baselines import baselines
-from jdsr.evaluation.benchmarks import recognise, signature
+from jdsr.evaluation.contender import baselines
 from jdsr.evaluation.folder import model_answers, score_folder
-from jdsr.evaluation.protocol import Protocol
+from jdsr.evaluation.protocol import Protocol, recognise, signature
 from jdsr.files.read import find_pictures, read_picture
 from jdsr.task import Task
 

@@ -11,8 +11,7 @@ import torch
 from skimage import data
 
 from jdsr.errors import JdsrError
-from jdsr.evaluation.baselines import demosaicer
-from jdsr.evaluation.contender import Contender
+from jdsr.evaluation.contender import Contender, demosaicer
 from jdsr.evaluation.demosaicnet import weights_file
 from jdsr.imaging.cfa import BAYER_PHASES
 from jdsr.imaging.colour import to_float

@@ -6,10 +6,9 @@ import torch
 from scipy import stats
 
 from jdsr.errors import JdsrError
-from jdsr.evaluation.baselines import baselines
-from jdsr.evaluation.contender import Contender, count_flops, count_parameters, self_ensemble, views
+from jdsr.evaluation.contender import Contender, baselines, count_flops, count_parameters, self_ensemble, views
 from jdsr.evaluation.examples import Candidate, ExampleChooser, hardest_crop
-from jdsr.evaluation.gain import paired_gain
+from jdsr.evaluation.scores import paired_gain
 from jdsr.inference.restorer import Restorer
 from jdsr.models.network import to_tensor
 from jdsr.task import Task

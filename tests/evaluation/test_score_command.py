@@ -7,9 +7,9 @@ from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio
 
 from jdsr.cli.main import main
-from jdsr.evaluation.experiment import evaluate_experiment
 from jdsr.files.picture import Picture
 from jdsr.files.write import write_picture
+from jdsr.project.evaluations import evaluate_experiment
 from tests.evaluation.project import JOINT, X4, photographs, write_dataset, write_params, write_training
 
 WEIGHTS = "results/net/train/weights.safetensors"

@@ -14,9 +14,9 @@ from jdsr.base.hashing import hash_file
 from jdsr.base.layout import evaluate_folder, train_folder
 from jdsr.errors import JdsrError
 from jdsr.evaluation.contender import Contender
+from jdsr.evaluation.evaluate import score_validation
 from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.evaluation.scores import read_scores
-from jdsr.evaluation.validation import score_validation
 from jdsr.models.weights import save_weights
 from jdsr.settings import parse
 from jdsr.task import Task

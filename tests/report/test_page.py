@@ -15,8 +15,7 @@ from PIL import Image
 from jdsr.base.layout import REPORT
 from jdsr.errors import JdsrError
 from jdsr.evaluation.protocol import EvaluateSettings
-from jdsr.report.charts import Axis, short_number
-from jdsr.report.crops import ERROR_RAMP, crop_addresses, error_map
+from jdsr.report.charts import ERROR_RAMP, Axis, crop_addresses, error_map, short_number
 from jdsr.report.page import render_report
 from jdsr.report.published import published_rows
 from jdsr.report.results import CURVE_POINTS, read_result

@@ -6,7 +6,7 @@ from jdsr.base.hashing import hash_file
 from jdsr.base.layout import dataset_folder, evaluate_folder, train_folder
 from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
-from jdsr.evaluation.baselines import baselines
+from jdsr.evaluation.contender import baselines
 from jdsr.evaluation.evaluate import evaluate
 from jdsr.evaluation.protocol import CLASSICAL_ONLY, EvaluateSettings
 from jdsr.evaluation.scores import MODEL, Scores
