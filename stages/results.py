@@ -18,9 +18,9 @@ def run_evaluate(params: Params, experiment: str) -> None:
 
 
 def run_register(params: Params, name: str) -> None:
-    from jdsr.tracking.experiment import read_experiment
-    from jdsr.tracking.receipt import write_receipt
-    from jdsr.tracking.register import register
+    from jdsr.registry.experiment import read_experiment
+    from jdsr.registry.receipt import write_receipt
+    from jdsr.registry.register import register
     from jdsr.tracking.store import TrackingRuntime, open_store
 
     experiment = read_experiment(params, name)
@@ -48,8 +48,8 @@ def run_publish(params: Params) -> None:
     from typing import Any
 
     from jdsr.base.layout import REPORT
-    from jdsr.tracking.publish import publish_report
-    from jdsr.tracking.receipt import registered_run
+    from jdsr.registry.publish import publish_report
+    from jdsr.registry.receipt import registered_run
     from jdsr.tracking.store import TrackingRuntime, open_store
 
     run_ids = [registered_run(name) for name in params.get(dict[str, Any], "active.experiments")]

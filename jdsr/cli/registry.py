@@ -11,13 +11,13 @@ from jdsr.base.hashing import hash_file
 from jdsr.base.layout import evaluate_folder, train_folder
 from jdsr.errors import JdsrError
 from jdsr.evaluation.scores import SCORES, read_scores
+from jdsr.registry.decisions import read_decisions
+from jdsr.registry.experiment import Experiment, read_experiment
+from jdsr.registry.promotion import promote, roll_back
+from jdsr.registry.register import register
+from jdsr.registry.versions import CANDIDATE, SCORE_PREFIX, Model, Version, get_model, model_names
 from jdsr.settings import Params
 from jdsr.tracking.credentials import public_address
-from jdsr.tracking.decisions import read_decisions
-from jdsr.tracking.experiment import Experiment, read_experiment
-from jdsr.tracking.promotion import promote, roll_back
-from jdsr.tracking.register import register
-from jdsr.tracking.registry import CANDIDATE, SCORE_PREFIX, Model, Version, get_model, model_names
 from jdsr.tracking.store import in_project, open_store, tracking_here
 from jdsr.training.record import WEIGHTS, read_record
 

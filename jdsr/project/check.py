@@ -17,9 +17,9 @@ from jdsr.datasets.sources import Sources
 from jdsr.errors import JdsrError
 from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.models.build import NetworkSettings, build_network
+from jdsr.registry.experiment import RegisterSettings
 from jdsr.settings import Params, Settings, parse, suggest
 from jdsr.task import Task
-from jdsr.tracking.settings import RegisterSettings
 from jdsr.tracking.store import TrackingRuntime
 from jdsr.training.recipe import Recipe
 from jdsr.training.record import WEIGHTS

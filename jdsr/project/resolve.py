@@ -16,7 +16,7 @@ def shipped_names() -> list[str]:
 def weights_path(model: str) -> Path:
     """The weights file of a shipped model's name, a path, or a registry address such as models:/NAME@champion."""
     if model.startswith("models:/"):
-        from jdsr.tracking.registry import download_weights
+        from jdsr.registry.versions import download_weights
 
         return download_weights(model)
     if model in shipped_names():

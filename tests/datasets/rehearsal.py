@@ -27,8 +27,8 @@ from jdsr.datasets.store import Dataset
 from jdsr.files.read import find_pictures
 from jdsr.models.weights import load_weights
 from jdsr.project.init import create_project
+from jdsr.registry.versions import download_weights
 from jdsr.settings import Params
-from jdsr.tracking.registry import download_weights
 from tests.datasets.server import serve
 
 RAISE_SHAPE = (3264, 4928)

@@ -56,7 +56,7 @@ def test_no_stage_tracks_the_runtime_section():
 def test_training_depends_on_no_scoring_reporting_or_registering_code():
     imported = named(source_files(ROOT / "stages/train.py"))
     assert not [file for file in imported if file.split("/")[1] in ("inference", "evaluation", "report", "cli")]
-    assert "jdsr/tracking/register.py" not in imported
+    assert "jdsr/registry/register.py" not in imported
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -22,8 +22,8 @@ from jdsr.cli.main import main
 from jdsr.datasets.store import Dataset, fingerprint
 from jdsr.models.build import NetworkSettings, build_network
 from jdsr.models.weights import save_weights
+from jdsr.registry.versions import get_model
 from jdsr.settings import Params
-from jdsr.tracking.registry import get_model
 from jdsr.tracking.store import open_store, tracking_here
 from jdsr.training.record import WEIGHTS, RunRecord, write_record
 

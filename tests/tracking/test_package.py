@@ -11,8 +11,8 @@ import torch
 from jdsr.base.layout import train_folder
 from jdsr.inference.restorer import Restorer
 from jdsr.models.weights import load_weights, save_weights
+from jdsr.registry.package import write_package
 from jdsr.tracking.library import import_mlflow
-from jdsr.tracking.package import write_package
 from jdsr.training.record import WEIGHTS
 from tests.helpers import random_network
 from tests.tracking.project import BEST, NAME, add_version, jdsr, mlflow_client, python

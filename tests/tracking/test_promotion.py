@@ -8,7 +8,7 @@ from skimage import data
 
 from jdsr.base.layout import evaluate_folder
 from jdsr.evaluation.scores import read_scores
-from jdsr.tracking.decisions import read_decisions
+from jdsr.registry.decisions import read_decisions
 from tests.tracking.project import (
     BEST,
     BETTER,

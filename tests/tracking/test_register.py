@@ -11,8 +11,8 @@ from jdsr.base.hashing import hash_file
 from jdsr.base.layout import REPORT, evaluate_folder, train_folder
 from jdsr.errors import JdsrError
 from jdsr.evaluation.scores import read_scores
+from jdsr.registry.versions import download_weights
 from jdsr.settings import Params
-from jdsr.tracking.registry import download_weights
 from jdsr.training.record import WEIGHTS, read_record
 from tests.tracking.project import (
     BETTER,

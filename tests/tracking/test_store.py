@@ -11,9 +11,9 @@ import pytest
 import requests
 
 from jdsr.errors import JdsrError
+from jdsr.registry.versions import download_weights
 from jdsr.settings import parse
 from jdsr.tracking.credentials import without_secrets
-from jdsr.tracking.registry import download_weights
 from jdsr.tracking.store import TrackingRuntime
 from tests.tracking.project import (
     BETTER,

@@ -13,7 +13,7 @@ def _load_pyfunc(data: str) -> Any:
     theirs = _take_modules()
     sys.path.insert(0, source)
     try:
-        return importlib.import_module("jdsr.tracking.serving").ServedModel(Path(data))
+        return importlib.import_module("jdsr.registry.serving").ServedModel(Path(data))
     finally:
         sys.path.remove(source)
         _take_modules()

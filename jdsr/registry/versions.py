@@ -11,9 +11,9 @@ from typing import Any
 
 from jdsr.base.hashing import hash_file
 from jdsr.errors import JdsrError
+from jdsr.registry.lineage import Lineage, read_lineage
+from jdsr.registry.package import PACKAGED_WEIGHTS
 from jdsr.settings import suggest
-from jdsr.tracking.lineage import Lineage, read_lineage
-from jdsr.tracking.package import PACKAGED_WEIGHTS
 from jdsr.tracking.store import Store, open_store, tracking_here, unless
 
 CANDIDATE, CHAMPION = "candidate", "champion"

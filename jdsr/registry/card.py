@@ -1,8 +1,8 @@
 """The short model card that describes each version, in Markdown."""
 
 from jdsr.evaluation.scores import MODEL
-from jdsr.tracking.lineage import Lineage
-from jdsr.tracking.outputs import Outputs
+from jdsr.registry.lineage import Lineage
+from jdsr.registry.outputs import Outputs
 
 
 def model_card(outputs: Outputs, lineage: Lineage) -> str:

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from jdsr.errors import JdsrError
+from jdsr.registry.versions import CHAMPION, Model, Version
 from jdsr.settings import Settings, parse
-from jdsr.tracking.registry import CHAMPION, Model, Version
 from jdsr.tracking.store import Store
 
 FORMAT = 1

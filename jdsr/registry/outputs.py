@@ -4,9 +4,9 @@ from jdsr.base.hashing import hash_file, hash_value
 from jdsr.base.layout import evaluate_folder, train_folder
 from jdsr.errors import JdsrError
 from jdsr.evaluation.scores import MODEL, VALID, read_scores
-from jdsr.tracking.experiment import Experiment, validation_key
+from jdsr.registry.experiment import Experiment, validation_key
+from jdsr.registry.lineage import Lineage
 from jdsr.tracking.git import git_state
-from jdsr.tracking.lineage import Lineage
 from jdsr.training.record import WEIGHTS, read_record
 
 

@@ -9,13 +9,13 @@ from typing import Any
 
 from jdsr.errors import JdsrError
 from jdsr.evaluation.scores import MODEL, SCORES
-from jdsr.tracking.card import model_card
-from jdsr.tracking.experiment import Experiment
-from jdsr.tracking.lineage import Lineage
-from jdsr.tracking.outputs import Outputs
-from jdsr.tracking.package import write_package
-from jdsr.tracking.promotion import promote_once
-from jdsr.tracking.registry import CANDIDATE, SCORE_PREFIX, Version, find_model, get_model
+from jdsr.registry.card import model_card
+from jdsr.registry.experiment import Experiment
+from jdsr.registry.lineage import Lineage
+from jdsr.registry.outputs import Outputs
+from jdsr.registry.package import write_package
+from jdsr.registry.promotion import promote_once
+from jdsr.registry.versions import CANDIDATE, SCORE_PREFIX, Version, find_model, get_model
 from jdsr.tracking.runs import Curves, create_run, find_runs, flatten, log_metrics, log_settings
 from jdsr.tracking.store import Store, unless
 from jdsr.training.record import HISTORY, RECORD, WEIGHTS, read_history

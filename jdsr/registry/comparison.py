@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from jdsr.errors import JdsrError
-from jdsr.tracking.experiment import Experiment
-from jdsr.tracking.registry import CHAMPION, Model, Version, fetch_weights
+from jdsr.registry.experiment import Experiment
+from jdsr.registry.versions import CHAMPION, Model, Version, fetch_weights
 from jdsr.tracking.store import Store
 
 if TYPE_CHECKING:

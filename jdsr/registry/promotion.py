@@ -1,10 +1,10 @@
 """Which version may be champion. Only validation pictures decide; test scores are never read here."""
 
 from jdsr.errors import JdsrError
-from jdsr.tracking.comparison import Comparison, NotComparable, compare
-from jdsr.tracking.decisions import LAST_DECISION_TAG, Action, Decision, past_champions, record_decision
-from jdsr.tracking.experiment import Experiment
-from jdsr.tracking.registry import CHAMPION, Model, Version, get_model
+from jdsr.registry.comparison import Comparison, NotComparable, compare
+from jdsr.registry.decisions import LAST_DECISION_TAG, Action, Decision, past_champions, record_decision
+from jdsr.registry.experiment import Experiment
+from jdsr.registry.versions import CHAMPION, Model, Version, get_model
 from jdsr.tracking.store import Store
 
 DEMONSTRATION = "it is a demonstration, and this model has real versions; not even --force changes that"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jdsr.base.atomic import write_json
 from jdsr.errors import JdsrError
-from jdsr.tracking.registry import Version
+from jdsr.registry.versions import Version
 
 FORMAT = 1
 

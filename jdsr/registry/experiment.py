@@ -8,9 +8,12 @@ from jdsr.base.hashing import hash_value
 from jdsr.base.layout import dataset_folder
 from jdsr.datasets.store import Dataset, fingerprint
 from jdsr.evaluation.protocol import EvaluateSettings
-from jdsr.settings import Params, parse
+from jdsr.settings import Params, Settings, parse
 from jdsr.task import Task
-from jdsr.tracking.settings import RegisterSettings
+
+
+class RegisterSettings(Settings):
+    promote: bool = False  # try `jdsr promote` once on each new version; a refusal does not fail the pipeline
 
 
 @dataclass(frozen=True)
