@@ -12,7 +12,8 @@ from PIL import Image
 
 from benchmarks.inputs import make_pairs, photograph, selection
 from benchmarks.race import Verdict, Work, faster, race
-from jdsr.datasets.patches import PatchSettings, make_patches
+from jdsr.datasets.definition import PatchSettings
+from jdsr.datasets.patches import make_patches
 from jdsr.datasets.store import Dataset
 from jdsr.task import Task
 from jdsr.training.batches import ORDER, Batches

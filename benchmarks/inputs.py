@@ -7,11 +7,12 @@ from PIL import Image
 from skimage import data
 
 from jdsr.datasets.cache import DataRuntime
+from jdsr.datasets.definition import PrepareSettings, Sources
 from jdsr.datasets.fetch import fetch
 from jdsr.datasets.mosaic import make_inputs
-from jdsr.datasets.prepare import PrepareSettings, prepare
+from jdsr.datasets.prepare import prepare
+from jdsr.datasets.select import select
 from jdsr.datasets.selection import Selection
-from jdsr.datasets.sources import Sources, select
 from jdsr.imaging.colour import srgb_to_linear, to_float
 from jdsr.settings import parse
 from jdsr.task import Task

@@ -18,8 +18,9 @@ from matplotlib.figure import Figure
 from jdsr.base.atomic import atomic_path, write_json
 from jdsr.base.layout import dataset_folder
 from jdsr.datasets.cache import DataRuntime
+from jdsr.datasets.definition import PatchSettings
 from jdsr.datasets.mosaic import make_inputs
-from jdsr.datasets.patches import PatchSettings, make_patches
+from jdsr.datasets.patches import make_patches
 from jdsr.datasets.store import Dataset
 from jdsr.evaluation.contender import Contender
 from jdsr.evaluation.protocol import Protocol

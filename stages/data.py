@@ -5,7 +5,8 @@ from jdsr.settings import Params
 
 def run_select(params: Params, dataset: str) -> None:
     from jdsr.base.layout import dataset_folder
-    from jdsr.datasets.sources import Sources, select
+    from jdsr.datasets.definition import Sources
+    from jdsr.datasets.select import select
 
     sources = params.get(Sources, f"active.datasets.{dataset}.sources")
     select(sources).write(dataset_folder(dataset) / "selection.json")
@@ -29,7 +30,8 @@ def run_prepare(params: Params, dataset: str) -> None:
     from jdsr.cluster.session import ClusterSettings
     from jdsr.cluster.tasks import map_on_cluster
     from jdsr.datasets.cache import DataRuntime
-    from jdsr.datasets.prepare import PrepareSettings, prepare
+    from jdsr.datasets.definition import PrepareSettings
+    from jdsr.datasets.prepare import prepare
     from jdsr.datasets.selection import Selection
 
     folder = dataset_folder(dataset)
@@ -52,6 +54,7 @@ def run_mosaic(params: Params, dataset: str) -> None:
 
 def run_patches(params: Params, dataset: str) -> None:
     from jdsr.base.layout import dataset_folder
-    from jdsr.datasets.patches import PatchSettings, make_patches
+    from jdsr.datasets.definition import PatchSettings
+    from jdsr.datasets.patches import make_patches
 
     make_patches(dataset_folder(dataset), params.get(PatchSettings, f"active.datasets.{dataset}.patches"))

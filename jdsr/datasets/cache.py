@@ -1,9 +1,15 @@
 """The folder that outlives DVC's outputs, so that nothing is fetched or computed twice."""
 
 import shutil
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
+from joblib import cpu_count
 from pydantic import Field, field_validator
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
 from jdsr.base.atomic import atomic_path
 from jdsr.base.layout import in_workspace
@@ -40,3 +46,23 @@ def link(cached: Path, output: Path) -> None:
     except OSError:
         with atomic_path(output) as partial:
             shutil.copyfile(cached, partial)
+
+
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]  # results in the order of the items
+
+
+def on_cores(workers: int | None) -> Mapper:
+    """Threads suffice, as decoding, hashing and matrix products release the GIL; and they die with the stage."""
+
+    def mapper(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        # joblib's count respects a container's CPU quota.
+        with threadpool_limits(1), ThreadPoolExecutor(workers or cpu_count()) as pool:
+            yield from pool.map(function, items)
+
+    return mapper
+
+
+def run_all(mapper: Mapper, function: Callable[[Any], Any], items: Sequence[Any], title: str) -> list[Any]:
+    if not items:
+        return []
+    return list(tqdm(mapper(function, items), title, len(items), unit="picture", delay=2, mininterval=1))

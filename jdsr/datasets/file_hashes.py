@@ -1,42 +1,57 @@
-"""Content hashes of the user's files, read again only when a file's size or times change."""
+"""Content hashes of many files, each read again only when its size or times change."""
 
 import json
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from jdsr.base.atomic import write_json
 from jdsr.base.hashing import hash_file
 from jdsr.base.layout import in_workspace
 
-MEMORY = ".jdsr/file_hashes.json"
 SETTLED_SECONDS = 2  # the coarsest file system clock: a younger file could change again and keep its times
-UNREADABLE = "unreadable"  # in place of a hash; `prepare` leaves the file out and says why
+UNREADABLE = "unreadable"  # in place of a hash
 
 
-def hash_files(files: list[Path]) -> list[str]:
-    memory = in_workspace(MEMORY)
-    known = json.loads(memory.read_bytes()) if memory.is_file() else {}
+def hash_files(
+    files: list[Path], how: Callable[[Path], str] = hash_file, memory: str = ".jdsr/file_hashes.json"
+) -> list[str]:
+    if not files:
+        return []
+    known = recall(in_workspace(memory))
     learned = {}
 
     def hash_one(file: Path) -> str:
         try:
-            status = file.stat()
+            status, name = file.stat(), str(file.absolute())
             # The change time too, since photo editors can put the modification time back.
             stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-            old_stamp, sha256 = known.get(str(file), (None, ""))
+            old_stamp, digest = known.get(name, (None, ""))
             if stamp != old_stamp:
                 settled = time.time() - status.st_ctime > SETTLED_SECONDS
-                sha256 = hash_file(file)
+                digest = how(file)
                 if settled:
-                    learned[str(file)] = (stamp, sha256)
+                    learned[name] = (stamp, digest)
         except OSError:
             return UNREADABLE
-        return sha256
+        return digest
 
     try:
         with ThreadPoolExecutor() as pool:
             return list(pool.map(hash_one, files))
     finally:
         if learned:
-            write_json(memory, known | learned)
+            with suppress(OSError):  # it only saves time, so a read-only folder is no fault
+                write_json(in_workspace(memory), known | learned)
+
+
+def recall(path: Path) -> dict[str, Any]:
+    """A JSON object that can be made again, so a damaged one counts as none."""
+    try:
+        values = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return values if isinstance(values, dict) else {}

@@ -8,9 +8,8 @@ import numpy as np
 from jdsr.base.atomic import atomic_path, write_json
 from jdsr.base.code import hash_code
 from jdsr.base.hashing import hash_value
-from jdsr.datasets.cache import DataRuntime, link
-from jdsr.datasets.parallel import on_cores, run_all
-from jdsr.datasets.store import FORMAT, Dataset
+from jdsr.datasets.cache import DataRuntime, link, on_cores, run_all
+from jdsr.datasets.store import FORMAT, Dataset, array_digests
 from jdsr.errors import JdsrError
 from jdsr.task import Task
 
@@ -37,7 +36,9 @@ def make_inputs(folder: Path, task: Task, runtime: DataRuntime) -> None:
     run_all(on_cores(runtime.workers), partial(_shrink, task), list(missing.values()), "mosaic")
     for output, array in arrays.items():
         link(array, output)
-    index = {"format": FORMAT, "task": task.model_dump(mode="json"), "recipe": hash_value(recipe)}
+    names = [output.relative_to(folder / "inputs").as_posix() for output in arrays]
+    digests = dict(zip(names, array_digests(list(arrays)), strict=True))
+    index = {"format": FORMAT, "task": task.model_dump(mode="json"), "recipe": hash_value(recipe), "digests": digests}
     write_json(folder / "inputs/index.json", index)
 
 

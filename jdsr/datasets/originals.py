@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-from jdsr.datasets.cache import DataRuntime
-from jdsr.datasets.downloads import Downloads
-from jdsr.datasets.parallel import Mapper, run_all
-from jdsr.datasets.places import local_file
-from jdsr.datasets.selection import Entry
+from jdsr.datasets.cache import DataRuntime, Mapper, run_all
+from jdsr.datasets.download.downloads import Downloads
+from jdsr.datasets.selection import Entry, local_file
 from jdsr.datasets.truth import TruthJob, cache_key, is_cached, make_truth
 
 

@@ -1,42 +1,22 @@
 """The index of training patches. They are never cut out: that would be one more copy of the data."""
 
-from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated
+from typing import Any, get_args
 
 import numpy as np
-from pydantic import Field
+from PIL import Image
 
 from jdsr.base.atomic import atomic_path, write_json
-from jdsr.datasets.contact_sheet import write_contact_sheet
-from jdsr.datasets.store import Dataset
-from jdsr.datasets.summary import describe, summarise
+from jdsr.datasets.definition import PatchSettings
+from jdsr.datasets.store import FORMAT, Dataset, Split, StoredPicture, fingerprint, pixel_digest, read_index
 from jdsr.errors import JdsrError
-from jdsr.settings import Settings, suggest
+from jdsr.imaging.colour import to_float, to_uint8
 from jdsr.task import Task
 
 MAX_PATCHES = 200_000_000  # 2.4 GB of index
-
-
-class PatchSettings(Settings):
-    size: int = Field(96, ge=8, le=4096)  # in ground-truth pixels, as is the stride
-    stride: int = Field(48, ge=1)
-    repeat: dict[str, Annotated[int, Field(ge=1, le=100)]] = Field(default_factory=dict)  # to weigh these sources more
-
-    def check_sources(self, names: Collection[str]) -> None:
-        if name := min(self.repeat.keys() - set(names), default=None):
-            raise ValueError(
-                f"repeat names '{name}', which is no source of this dataset; {suggest(name, sorted(names))}"
-            )
-
-    def check_task(self, task: Task) -> None:
-        multiple = int(np.lcm.reduce(task.scales)) * task.period
-        if self.size % multiple:
-            raise ValueError(
-                f"size {self.size} does not shrink to whole pixels and CFA tiles; use a multiple of {multiple}"
-            )
-        if self.stride % task.scale:
-            raise ValueError(f"stride {self.stride} falls between input pixels; use a multiple of {task.scale}")
+COLUMNS, ROWS = 4, 6  # of the contact sheet
+MAX_SIDE = 256  # of a larger patch, only the corner is shown
+GAP = 4
 
 
 def make_patches(folder: Path, settings: PatchSettings) -> None:
@@ -51,6 +31,7 @@ def make_patches(folder: Path, settings: PatchSettings) -> None:
     with atomic_path(folder / "patches/index.npy") as partial:
         np.save(partial, index)
     summary = summarise(dataset, index, settings.size, settings.stride)
+    summary |= {"repeat": settings.repeat, "digest": pixel_digest(index)}
     write_contact_sheet(folder / "patches/contact_sheet.png", dataset, index, settings.size)
     write_json(folder / "patches/summary.json", summary)
     print(describe(summary))
@@ -77,3 +58,69 @@ def patch_index(
         rows[:, 0] = picture
         rows[:, 1:] = np.resize(np.indices(grids[picture]).reshape(2, -1).T, (len(rows), 2)) * settings.stride
     return index
+
+
+def summarise(dataset: Dataset, index: np.ndarray, patch_size: int, stride: int) -> dict[str, Any]:
+    truth = read_index(dataset.folder / "truth/index.json")
+    notes = truth["notes"]
+    barren = len(dataset.split("train")) - np.count_nonzero(np.bincount(index[:, 0]))
+    if barren:
+        notes.append(f"{barren:,} of the training pictures are smaller than a patch and give none")
+    sources = sorted({picture.source for picture in dataset.pictures})
+    return {
+        "format": FORMAT,
+        "task": dataset.task.describe(),
+        "patch_size": patch_size,
+        "stride": stride,
+        "patches": len(index),
+        "pictures": _counts(dataset.pictures),
+        "sources": {name: _counts([p for p in dataset.pictures if p.source == name]) for name in sources},
+        "megapixels": round(sum(picture.height * picture.width for picture in dataset.pictures) / 1e6, 2),
+        "fingerprint": fingerprint(dataset.pictures),
+        "fingerprints": {split: fingerprint(dataset.split(split)) for split in get_args(Split)},
+        "left_out": truth["left_out"],
+        "notes": notes,
+    }
+
+
+def describe(summary: dict[str, Any]) -> str:
+    pictures = ", ".join(f"{count:,} {split}" for split, count in summary["pictures"].items())
+    headline = (
+        f"{summary['patches']:,} patches of {summary['patch_size']} pixels; pictures: {pictures}, "
+        f"{len(summary['left_out']):,} left out; fingerprint {summary['fingerprint']}"
+    )
+    return "\n".join([headline, *(f"note: {note}" for note in summary["notes"])])
+
+
+def _counts(pictures: list[StoredPicture]) -> dict[str, int]:
+    return {split: sum(picture.split == split for picture in pictures) for split in get_args(Split)}
+
+
+def write_contact_sheet(path: Path, dataset: Dataset, index: np.ndarray, patch_size: int) -> None:
+    """Inputs beside their targets, where a wrong shrink, phase or colour shows at a glance."""
+    task, pictures = dataset.task, dataset.split("train")
+    random = np.random.default_rng(0)
+    chosen = index[np.sort(random.choice(len(index), min(COLUMNS * ROWS, len(index)), replace=False))]
+    small_side = min(patch_size, MAX_SIDE) // task.scale
+    side = small_side * task.scale
+    across, down = 2 * side + 4 * GAP, side + 3 * GAP
+    sheet = np.full((-(-len(chosen) // COLUMNS) * down, COLUMNS * across, 3), 255, np.uint8)
+    for number, (picture, top, left) in enumerate(chosen):
+        small, truth = dataset.pair(pictures[picture])
+        observed = task.observe(small[top // task.scale :, left // task.scale :][:small_side, :small_side], random)
+        given = _visible(observed, task).repeat(task.scale, axis=0).repeat(task.scale, axis=1)
+        target = task.network_channels(to_float(truth[top:, left:][:side, :side]))
+        cell = sheet[number // COLUMNS * down + GAP :, number % COLUMNS * across + GAP :]
+        cell[:side, :side] = to_uint8(given)
+        cell[:side, side + GAP : 2 * side + GAP] = to_uint8(target)
+    with atomic_path(path) as partial:
+        Image.fromarray(sheet).save(partial)
+
+
+def _visible(observed: np.ndarray, task: Task) -> np.ndarray:
+    """The input as the network gets it, with each site of a mosaic in the colour of its filter."""
+    if not task.cfa:
+        return task.network_channels(observed)
+    sites = np.arange(len(observed)) % task.period
+    colours = task.tile[sites][:, sites]
+    return observed * colours / np.maximum(colours.max(axis=2, keepdims=True), 1e-6)

@@ -6,30 +6,22 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from pydantic import Field
 
 from jdsr.base.atomic import write_json
-from jdsr.datasets.cache import DataRuntime, link
-from jdsr.datasets.downloads import Downloads
-from jdsr.datasets.fetch import download_missing
+from jdsr.datasets.cache import DataRuntime, Mapper, link, on_cores
+from jdsr.datasets.definition import PrepareSettings
+from jdsr.datasets.download.downloads import Downloads
+from jdsr.datasets.download.missing import download_missing
 from jdsr.datasets.leaks import find_leaks
 from jdsr.datasets.originals import make_missing_truth, truth_array
-from jdsr.datasets.parallel import Mapper, on_cores
 from jdsr.datasets.selection import Entry, Selection
 from jdsr.datasets.store import FORMAT, StoredPicture
 from jdsr.datasets.truth import Truth, cache_key, is_cached, load_truth, save_truth
 from jdsr.errors import JdsrError
-from jdsr.settings import Settings
 
 STRIP_SHARE = 0.2
 MAX_STRIPS = 100
 MAX_LISTED = 20
-
-
-class PrepareSettings(Settings):
-    min_side: int = Field(64, ge=16)  # of the ground truth
-    max_left_out: float = Field(0.25, ge=0, le=1)  # the share of any one source that may be unreadable or too small
-    leak_similarity: float = Field(0.5, ge=0.3, le=1)  # from here on, two pictures count as the same
 
 
 @dataclass(frozen=True)
@@ -66,7 +58,9 @@ def prepare(
             "scores on such strips flatter the model, so add photographs, or a source with `split: valid`"
         )
         print(f"note: {notes[-1]}")
-    _write(output, kept, unusable + leaked, notes)
+    _write(
+        output, kept, unusable + leaked, {"notes": notes, "sources": fetched.sources, "prepare": settings.model_dump()}
+    )
 
 
 def _filter(
@@ -142,7 +136,7 @@ def _show(left_out: LeftOut, most: int = MAX_LISTED) -> None:
         print(f"left out {len(left_out) - most:,} more; the dataset's summary lists all", file=sys.stderr)
 
 
-def _write(output: Path, pictures: list[Kept], left_out: LeftOut, notes: list[str]) -> None:
+def _write(output: Path, pictures: list[Kept], left_out: LeftOut, about: dict[str, object]) -> None:
     stored = []
     for picture in pictures:
         entry, truth = picture.entry, picture.truth
@@ -157,6 +151,6 @@ def _write(output: Path, pictures: list[Kept], left_out: LeftOut, notes: list[st
         "format": FORMAT,
         "pictures": [asdict(picture) for picture in stored],
         "left_out": [{"id": e.id, "source": e.source, "split": e.split, "reason": reason} for e, reason in left_out],
-        "notes": notes,
+        **about,
     }
     write_json(output / "index.json", index)

@@ -1,16 +1,21 @@
 """The list of pictures that `select` writes and `fetch` completes. It holds no path of this machine."""
 
-import json
-from dataclasses import asdict, dataclass
+import unicodedata
+from abc import abstractmethod
+from dataclasses import asdict, dataclass, field
+from importlib.resources import files
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Self
 
-from jdsr.base.atomic import write_json
-from jdsr.errors import JdsrError
+from pydantic import Field
 
-FORMAT = 1
+from jdsr.base.atomic import read_json, write_json
+from jdsr.base.hashing import hash_value
+from jdsr.base.layout import in_workspace
+from jdsr.datasets.store import Split
+from jdsr.settings import Settings
 
-Split = Literal["train", "valid", "test"]
+FORMAT = 2  # 1 did not hold the sources' settings
 
 
 @dataclass(frozen=True)
@@ -47,19 +52,44 @@ class Entry:
 class Selection:
     entries: list[Entry]
     notes: list[str]  # what the user should know, such as a shortfall
+    sources: dict[str, dict[str, Any]] = field(default_factory=dict)  # the settings that chose these pictures
 
     def write(self, path: Path) -> None:
         write_json(path, {"format": FORMAT, **asdict(self)})
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        if not path.is_file():
-            raise JdsrError(f"{path}: not found; run `dvc repro` to make it")
-        stored = json.loads(path.read_bytes())
-        if stored["format"] != FORMAT:
-            raise JdsrError(f"{path}: format {stored['format']}, but this jdsr reads {FORMAT}; run `dvc repro`")
+        stored = read_json(path, FORMAT, "run `dvc repro` to make it")
         entries = [
             Entry(**entry | {"download": entry["download"] and Download(**entry["download"])})
             for entry in stored["entries"]
         ]
-        return cls(entries, stored["notes"])
+        return cls(entries, stored["notes"], stored.get("sources", {}))
+
+
+class Source(Settings):
+    """What every kind of source has in common."""
+
+    halvings: float = Field(0, ge=0, le=6)  # of the sides, to the ground truth; 0.5 divides them by 1.41
+    step: float = Field(1.25, ge=1.05, le=2)  # of each progressive halving
+
+    @abstractmethod
+    def select(self, name: str) -> Selection:
+        """This source's pictures and their splits, without downloading or decoding any."""
+
+    def entry(self, name: str, id: str, split: Split, **place: Any) -> Entry:
+        return Entry(id, name, split, self.halvings, self.step, **place)
+
+
+def draw(seed: int, id: str) -> float:
+    """A number in [0, 1) that depends on nothing else, so that other pictures never move this one."""
+    # macOS and Linux spell the same accented file name with different code points.
+    return int(hash_value([seed, unicodedata.normalize("NFC", id)])[:12], 16) / 16**12
+
+
+def package_folder(package: str) -> Path:
+    return Path(str(files(package)))
+
+
+def local_file(entry: Entry) -> Path:
+    return (package_folder(entry.package) if entry.package else in_workspace(str(entry.folder))) / entry.path

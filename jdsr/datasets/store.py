@@ -1,27 +1,32 @@
 """Reading a prepared dataset. Pictures are 8-bit HWC RGB arrays, memory-mapped and never decoded again.
 
 truth/index.json        the pictures          truth/FILE            ground truth
-inputs/index.json       the task              inputs/xSCALE/FILE    the small picture, before the CFA and noise
+inputs/index.json       the task, digests     inputs/xSCALE/FILE    the small picture, before the CFA and noise
 patches/summary.json    patch size, counts    patches/index.npy     (training picture, top, left) in truth pixels
 """
 
-import json
+import hashlib
 import resource
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, Literal
 
 import numpy as np
 
-from jdsr.base.hashing import hash_file, hash_value
+from jdsr.base.atomic import read_json
+from jdsr.base.hashing import hash_value
+from jdsr.datasets.file_hashes import UNREADABLE, hash_files
 from jdsr.errors import JdsrError
 from jdsr.task import Task
 
-FORMAT = 1
+FORMAT = 2  # 1 held no digests of the inputs and the patch index, and fewer of the settings
+MEND = "run `dvc repro` to make it again, or `dvc pull` to fetch it"
 MAX_OPEN_ARRAYS = 16_384
 
 Split = Literal["train", "valid", "test"]
+Digests = dict[Path, str | None]  # what each array should hold; None where that was not recorded
 
 
 @dataclass(frozen=True)
@@ -37,12 +42,7 @@ class StoredPicture:
 
 
 def read_index(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise JdsrError(f"{path}: not found; run `dvc repro` to make it, or `dvc pull` to fetch it")
-    index = json.loads(path.read_bytes())
-    if index["format"] != FORMAT:
-        raise JdsrError(f"{path}: dataset format {index['format']}, but this jdsr reads {FORMAT}; run `dvc repro`")
-    return index
+    return read_json(path, FORMAT, MEND)
 
 
 class Dataset:
@@ -97,13 +97,64 @@ class Dataset:
     def training_key(self) -> str:
         """Of all that training reads. Test pictures are no part of it, so adding a test set trains nothing again."""
         pictures = [picture for picture in self.pictures if picture.split != "test"]
-        small = [hash_file(self.folder / f"inputs/x{scale}" / p.file) for scale in self.task.scales for p in pictures]
-        index = hash_file(self.folder / "patches/index.npy")
-        return hash_value([[(p.split, p.digest) for p in pictures], small, self.patch_size, index])
+        digests = self.truth_digests(pictures) | self.input_digests(pictures) | self.patch_digests()
+        unrecorded = [file for file, digest in digests.items() if digest is None]
+        digests |= dict(zip(unrecorded, array_digests(unrecorded), strict=True))
+        _refuse([file for file in unrecorded if digests[file] == UNREADABLE])
+        return hash_value([[(p.split, p.digest) for p in pictures], list(digests.values()), self.patch_size])
+
+    def verify(self, pictures: list[StoredPicture]) -> None:
+        """Refuse these pictures' arrays or the patch index if damaged. Only files that have changed are read again."""
+        _refuse(damaged(self.truth_digests(pictures) | self.input_digests(pictures) | self.patch_digests()))
+
+    def truth_digests(self, pictures: list[StoredPicture]) -> Digests:
+        return {self.folder / "truth" / picture.file: picture.digest for picture in pictures}
+
+    def input_digests(self, pictures: list[StoredPicture]) -> Digests:
+        recorded = read_index(self.folder / "inputs/index.json").get("digests", {})
+        names = [f"x{scale}/{picture.file}" for scale in self.task.scales for picture in pictures]
+        return {self.folder / "inputs" / name: recorded.get(name) for name in names}
+
+    def patch_digests(self) -> Digests:
+        """Empty until the patches stage has run, which evaluation does not wait for."""
+        index = self.folder / "patches/index.npy"
+        return {index: read_index(index.with_name("summary.json")).get("digest")} if index.is_file() else {}
 
     def _map(self, name: str) -> np.ndarray:
-        # A plain array slices several times faster than a np.memmap.
-        return np.asarray(np.load(self.folder / name, mmap_mode="r"))
+        try:
+            # A plain array slices several times faster than a np.memmap.
+            return np.asarray(np.load(self.folder / name, mmap_mode="r"))
+        except (FileNotFoundError, ValueError, EOFError):
+            raise JdsrError(f"{self.folder / name}: missing or damaged; {MEND}") from None
+
+
+def pixel_digest(pixels: np.ndarray) -> str:
+    digest = hashlib.sha256(f"{pixels.shape[0]}x{pixels.shape[1]}".encode())
+    digest.update(np.ascontiguousarray(pixels).data)
+    return digest.hexdigest()[:16]
+
+
+def array_digests(files: list[Path]) -> list[str]:
+    return hash_files(files, _array_digest, ".jdsr/array_digests.json")
+
+
+def damaged(digests: Digests) -> list[Path]:
+    """The files that are missing, cannot be read, or differ from their recorded digests."""
+    found = zip(digests, array_digests(list(digests)), strict=True)
+    return [file for file, digest in found if digest == UNREADABLE or digests[file] not in (None, digest)]
+
+
+def _array_digest(file: Path) -> str:
+    try:
+        return pixel_digest(np.load(file, mmap_mode="r"))
+    except (ValueError, EOFError, SyntaxError, TokenError):  # NumPy parses the header as Python
+        return UNREADABLE
+
+
+def _refuse(files: list[Path]) -> None:
+    if files:
+        more = f", like {len(files) - 1:,} more of this dataset's files" if files[1:] else ""
+        raise JdsrError(f"{files[0]}: missing or damaged{more}; run `dvc repro`, which mends it")
 
 
 def fingerprint(pictures: list[StoredPicture]) -> str:

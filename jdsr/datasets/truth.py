@@ -1,6 +1,5 @@
 """From one file to its cached ground truth. An edit here, or in what this imports, prepares every picture anew."""
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -11,6 +10,7 @@ import numpy as np
 from jdsr.base.atomic import atomic_path, write_json
 from jdsr.base.code import hash_code
 from jdsr.base.hashing import hash_file, hash_value
+from jdsr.datasets.store import pixel_digest
 from jdsr.errors import JdsrError
 from jdsr.files.read import read_picture
 from jdsr.imaging.colour import GREY_WEIGHTS, to_float, to_uint8
@@ -74,12 +74,6 @@ def save_truth(array: Path, pixels: np.ndarray, grey: bool) -> None:
     with atomic_path(array) as partial:
         np.save(partial, pixels)
     write_json(array.with_suffix(".json"), asdict(truth))
-
-
-def pixel_digest(pixels: np.ndarray) -> str:
-    digest = hashlib.sha256(f"{pixels.shape[0]}x{pixels.shape[1]}".encode())
-    digest.update(np.ascontiguousarray(pixels).data)
-    return digest.hexdigest()[:16]
 
 
 def is_cached(array: Path) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from jdsr.base.hashing import hash_value
-from jdsr.datasets.truth import pixel_digest
+from jdsr.datasets.store import pixel_digest
 from jdsr.errors import JdsrError
 from jdsr.evaluation.protocol import Protocol, recognise, signature
 from jdsr.files.read import find_pictures, printable, read_picture

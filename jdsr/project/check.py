@@ -11,9 +11,7 @@ from pydantic import AfterValidator, Field
 from jdsr.base.layout import train_folder
 from jdsr.cluster.session import ClusterSettings
 from jdsr.datasets.cache import DataRuntime
-from jdsr.datasets.patches import PatchSettings
-from jdsr.datasets.prepare import PrepareSettings
-from jdsr.datasets.sources import Sources
+from jdsr.datasets.definition import PatchSettings, PrepareSettings, Sources
 from jdsr.errors import JdsrError
 from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.models.build import NetworkSettings, build_network

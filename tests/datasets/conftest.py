@@ -1,6 +1,7 @@
 import pytest
 
-from jdsr.datasets import transfer, truth
+from jdsr.datasets import truth
+from jdsr.datasets.download import transfer
 from tests.datasets.server import serve
 
 

@@ -6,9 +6,10 @@ import numpy as np
 from PIL import Image
 
 from jdsr.datasets.cache import DataRuntime
+from jdsr.datasets.definition import PrepareSettings, Sources
 from jdsr.datasets.fetch import fetch
-from jdsr.datasets.prepare import PrepareSettings, prepare
-from jdsr.datasets.sources import Sources, select
+from jdsr.datasets.prepare import prepare
+from jdsr.datasets.select import select
 from jdsr.datasets.store import Dataset, read_index
 from jdsr.settings import parse
 

@@ -21,8 +21,8 @@ import tifffile
 from PIL import Image
 from ruamel.yaml import YAML
 
-from jdsr.datasets.kinds.published import SETS
-from jdsr.datasets.kinds.raise_photos import RaiseSource
+from jdsr.datasets.sources.published import SETS
+from jdsr.datasets.sources.raise_photos import RaiseSource
 from jdsr.datasets.store import Dataset
 from jdsr.files.read import find_pictures
 from jdsr.models.weights import load_weights

@@ -11,10 +11,11 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-from jdsr.datasets import transfer
 from jdsr.datasets.cache import DataRuntime
+from jdsr.datasets.definition import PrepareSettings
+from jdsr.datasets.download import transfer
 from jdsr.datasets.fetch import fetch
-from jdsr.datasets.prepare import PrepareSettings, prepare
+from jdsr.datasets.prepare import prepare
 from jdsr.datasets.selection import Download, Entry, Selection
 from jdsr.errors import JdsrError
 from jdsr.files.read import read_picture

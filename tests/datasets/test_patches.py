@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from jdsr.datasets.cache import DataRuntime
-from jdsr.datasets.contact_sheet import GAP
+from jdsr.datasets.definition import PatchSettings
 from jdsr.datasets.mosaic import make_inputs
-from jdsr.datasets.patches import PatchSettings, make_patches, patch_index
+from jdsr.datasets.patches import GAP, make_patches, patch_index
 from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
 from jdsr.task import Task

@@ -17,9 +17,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from jdsr.cluster.session import ClusterSettings
 from jdsr.cluster.tasks import map_on_cluster
 from jdsr.datasets import truth
-from jdsr.datasets.cache import DataRuntime
-from jdsr.datasets.parallel import on_cores
-from jdsr.datasets.prepare import PrepareSettings, prepare
+from jdsr.datasets.cache import DataRuntime, on_cores
+from jdsr.datasets.definition import PrepareSettings
+from jdsr.datasets.prepare import prepare
 from jdsr.datasets.store import fingerprint
 from jdsr.errors import JdsrError
 from jdsr.files.read import find_pictures

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from jdsr.datasets.kinds.raise_manifest import read_manifest
+from jdsr.datasets.sources.raise_photos import read_manifest
 from jdsr.errors import JdsrError
 from tests.datasets.helpers import manifest_rows, selected, write_manifest
 

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 import subprocess
@@ -12,8 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jdsr.datasets import file_hashes
-from jdsr.datasets.kinds.base import draw
-from jdsr.datasets.selection import Selection
+from jdsr.datasets.selection import Selection, draw
 from jdsr.errors import JdsrError
 from tests.datasets.helpers import folder, selected
 from tests.helpers import ROOT
@@ -65,8 +65,10 @@ def test_an_edit_is_noticed_and_an_untouched_file_is_not_read_again(monkeypatch)
     time.sleep(0.02)
     edited.write_bytes(b"other")
     os.utime(edited, ns=(times.st_atime_ns, times.st_mtime_ns))
-    read, hash_file = [], file_hashes.hash_file
-    monkeypatch.setattr(file_hashes, "hash_file", lambda path: read.append(path.name) or hash_file(path))
+    read, digest = [], hashlib.file_digest
+    monkeypatch.setattr(
+        hashlib, "file_digest", lambda file, how: read.append(Path(file.name).name) or digest(file, how)
+    )
     after = selected(mine=folder("photos")).entries
     assert read == ["a.jpg"]
     assert after[0].sha256 != before[0].sha256 and after[1] == before[1]
@@ -113,6 +115,6 @@ def test_a_bad_source_is_named_with_its_fix(sources, message):
 
 
 def test_select_loads_no_slow_library():
-    code = "import sys, stages.data, jdsr.datasets.sources; print(*sys.modules)"
+    code = "import sys, stages.data, jdsr.datasets.select; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True, capture_output=True, text=True).stdout
     assert not {"torch", "scipy", "requests", "cv2"} & set(loaded.split())

@@ -9,8 +9,8 @@ from skimage import data
 from jdsr.base.atomic import write_json
 from jdsr.base.layout import dataset_folder, train_folder
 from jdsr.datasets import store
-from jdsr.datasets.summary import summarise
-from jdsr.datasets.truth import pixel_digest
+from jdsr.datasets.patches import summarise
+from jdsr.datasets.store import pixel_digest
 from jdsr.models.weights import save_weights
 from jdsr.settings import Params
 from jdsr.task import Task

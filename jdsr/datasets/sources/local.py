@@ -1,14 +1,16 @@
-"""A folder of the user's own photographs, which may grow."""
+"""Pictures that need no download: a folder of the user's own, and the photographs inside scikit-image's wheel."""
 
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from jdsr.base.hashing import hash_file
 from jdsr.base.layout import in_workspace
 from jdsr.datasets.file_hashes import hash_files
-from jdsr.datasets.kinds.base import Source, draw
-from jdsr.datasets.selection import Selection, Split
+from jdsr.datasets.selection import Selection, Source, draw, package_folder
+from jdsr.datasets.store import Split
 from jdsr.errors import JdsrError
 from jdsr.files.read import find_pictures, printable
 
@@ -50,3 +52,38 @@ class FolderSource(Source):
         lot = draw(self.seed, str(PurePosixPath(path).with_suffix("")))
         # One share at each end, so that changing one leaves the other's pictures alone.
         return "valid" if lot < self.valid_share else "test" if lot >= 1 - self.test_share else "train"
+
+
+# The motorcycles are two views of one scene, so they share a split.
+FILES: dict[Split, tuple[str, ...]] = {
+    "train": (
+        "brick.png",
+        "camera.png",
+        "coffee.png",
+        "grass.png",
+        "hubble_deep_field.jpg",
+        "ihc.png",
+        "motorcycle_left.png",
+        "motorcycle_right.png",
+        "retina.jpg",
+        "text.png",
+    ),
+    "valid": ("rocket.jpg",),
+    "test": ("astronaut.png", "chelsea.png"),
+}
+# At full size these two nearly empty JPEGs would supply most of the patches.
+EXTRA_HALVINGS = {"hubble_deep_field.jpg": 1, "retina.jpg": 2}
+
+
+class SampleSource(Source):
+    kind: Literal["scikit-image"]
+
+    def select(self, name: str) -> Selection:
+        entries = []
+        for split, files in FILES.items():
+            for file in files:
+                path = f"data/{file}"
+                sha256 = hash_file(package_folder("skimage") / path)
+                entry = self.entry(name, PurePosixPath(file).stem, split, path=path, package="skimage", sha256=sha256)
+                entries.append(replace(entry, halvings=self.halvings + EXTRA_HALVINGS.get(file, 0)))
+        return Selection(entries, [])

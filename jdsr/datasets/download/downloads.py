@@ -3,19 +3,23 @@
 import json
 import os
 import shutil
+import tarfile
 import threading
-from collections.abc import Callable
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 
-from jdsr.base.atomic import write_json
+from jdsr.base.atomic import atomic_path, write_json
 from jdsr.base.hashing import hash_file
 from jdsr.base.layout import in_workspace
-from jdsr.datasets.archives import BadArchive, unpack
 from jdsr.datasets.cache import DataRuntime
+from jdsr.datasets.download.transfer import Transfer, is_web_page
 from jdsr.datasets.selection import Download, Entry
-from jdsr.datasets.transfer import Transfer, is_web_page
 from jdsr.errors import JdsrError
 
 
@@ -118,3 +122,38 @@ class Downloads:
                 for name in names:
                     copies.setdefault(name.lower(), Path(parent, name))
         return copies
+
+
+class BadArchive(Exception):
+    pass
+
+
+def unpack(archive: Path, pattern: str, folder: Path) -> dict[str, str]:
+    """Write the plain files that match `pattern` under `folder`, and return the sha256 of each by its name."""
+    hashes = {}
+    try:
+        with _members(archive) as members:
+            for name in members:
+                if name.is_absolute() or ".." in name.parts:
+                    raise BadArchive(f"its entry '{name}' points outside the archive's folder")
+            for name, opener in members.items():
+                if opener and name.match(pattern) and not name.name.startswith("."):
+                    with opener() as member, atomic_path(folder / name) as file, file.open("wb") as copy:
+                        shutil.copyfileobj(member, copy)
+                    hashes[str(name)] = hash_file(folder / name)
+    except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError):
+        raise BadArchive("it is damaged, or not an archive") from None
+    if not hashes:
+        raise BadArchive(f"it holds no {pattern}")
+    return hashes
+
+
+@contextmanager
+def _members(archive: Path) -> Iterator[dict[PurePosixPath, Callable[[], Any] | None]]:
+    """Every entry's name, with a way to open it if it is a plain file. Links are never made."""
+    if archive.suffix.lower() == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            yield {PurePosixPath(e.filename): None if e.is_dir() else partial(zipped.open, e) for e in zipped.filelist}
+    else:
+        with tarfile.open(archive) as tar:
+            yield {PurePosixPath(e.name): partial(tar.extractfile, e) if e.isfile() else None for e in tar}

@@ -6,8 +6,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from jdsr.datasets.kinds.base import Source
-from jdsr.datasets.selection import Download, Selection, Split
+from jdsr.datasets.selection import Download, Selection, Source
+from jdsr.datasets.store import Split
 
 DIV2K = "https://data.vision.ee.ethz.ch/cvl/DIV2K"
 DIV2K_TRAIN = Download(
