@@ -97,21 +97,20 @@ stages:
       cmd: python -m stages evaluate ${key}
       params:
         - active.demonstration
-        - active.experiments.${key}.dataset
-        - active.experiments.${key}.evaluate
+        - active.experiments.${key}
       deps:
         - data/${item.dataset}/truth
         - data/${item.dataset}/inputs
         - results/${key}/train
         - ${item.network.file}
-        - ${item.evaluate.compare_with}
         - jdsr
         - stages
       outs:
-        - results/${key}/evaluate/scores.json
-        - results/${key}/evaluate/pictures.csv
-        - results/${key}/evaluate/crops
-      metrics: ["results/${key}/evaluate/metrics.json"]
+        - results/${key}/evaluate/scores.json: {persist: true}
+        - results/${key}/evaluate/pictures.csv: {persist: true}
+        - results/${key}/evaluate/crops: {persist: true}
+      metrics:
+        - results/${key}/evaluate/metrics.json: {persist: true}
 
   register:
     foreach: ${active.experiments}

@@ -4,17 +4,17 @@ from jdsr.settings import Params
 
 
 def run_evaluate(params: Params, experiment: str) -> None:
+    from jdsr.base.layout import train_folder
     from jdsr.base.process import reuse_freed_memory
-    from jdsr.evaluation.scores import MODEL
+    from jdsr.evaluation.scores import describe_scores
     from jdsr.project.evaluations import evaluate_experiment
+    from jdsr.training.record import read_record
 
     reuse_freed_memory()
     scores = evaluate_experiment(params, experiment)
-    print(f"{experiment}{' (a demonstration)' if scores.demonstration else ''}: {scores.settings.describe()}")
-    for name, scored in scores.sets.items():
-        baseline = scores.best_classical(name)
-        psnr = scored.methods[MODEL].means["psnr"]
-        print(f"  {name}: {psnr:.2f} dB, {scored.gains[baseline].describe()} over {baseline}")
+    print(f"{experiment}{' (a demonstration)' if scores.demonstration else ''}: {describe_scores(scores)}")
+    if failure := getattr(read_record(train_folder(experiment)), "failure", None):
+        print(f"  the training FAILED: {failure}")
 
 
 def run_register(params: Params, name: str) -> None:

@@ -9,7 +9,7 @@ from jdsr.base.process import reuse_freed_memory, torch_owns_the_cores
 from jdsr.cli.apply import add_model_arguments
 from jdsr.errors import JdsrError
 from jdsr.evaluation.folder import Answer, find_truth, model_answers, score_folder, stored_answers
-from jdsr.evaluation.protocol import Protocol
+from jdsr.evaluation.protocol import Protocol, solves
 from jdsr.settings import parse
 from jdsr.task import Task
 
@@ -77,7 +77,7 @@ def _check_options(arguments: argparse.Namespace) -> None:
 
 def _model(arguments: argparse.Namespace) -> tuple[Answer, dict[str, Any]]:
     # Scoring files needs no torch, which takes seconds to import.
-    from jdsr.evaluation.contender import DEMOSAICERS, Contender, demosaicer, solves
+    from jdsr.evaluation.contender import DEMOSAICERS, Contender, demosaicer
     from jdsr.project.resolve import resolve_model
 
     networks = [resolve_model(arguments.model, arguments.network_file)]
@@ -89,7 +89,7 @@ def _model(arguments: argparse.Namespace) -> tuple[Answer, dict[str, Any]]:
         mosaic = parse(Task, {"scale": 1, "cfa": arguments.cfa or "RGGB"}, "options")
         name = arguments.demosaic
         networks.insert(0, demosaicer(name, mosaic) if name in DEMOSAICERS else resolve_model(name))
-        if not solves(networks[0], mosaic):
+        if not solves(networks[0].task, mosaic):
             raise JdsrError(
                 f"{name} does {networks[0].task.describe()}; give a x1 model for {mosaic.cfa}, or set --cfa"
             )
@@ -116,4 +116,5 @@ def _table(result: dict[str, Any], protocol: Protocol) -> str:
         f"fingerprint {result['fingerprint']}",
     ]
     lines = [f"{name:{width}}  {row['psnr']:6.2f}  {row['ssim']:6.4f}  {row['ciede2000']:9.2f}" for name, row in rows]
-    return "\n".join([f"{'':{width}}    PSNR    SSIM  CIEDE2000", *lines, "; ".join(filter(None, conditions))])
+    lines += ["; ".join(filter(None, conditions)), *(f"note: {note}" for note in result["notes"])]
+    return "\n".join([f"{'':{width}}    PSNR    SSIM  CIEDE2000", *lines])

@@ -1,9 +1,9 @@
-"""One row of a table: a network, or a demosaicer followed by a super-resolution model, with what it costs."""
+"""The methods that are scored: a network, or a demosaicer followed by an enlarger, and what each costs."""
 
 import copy
 import itertools
+import time
 from collections.abc import Iterable
-from functools import partial
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from jdsr.errors import JdsrError
 from jdsr.evaluation.demosaicnet import DemosaicNet
+from jdsr.evaluation.protocol import check_comparison
 from jdsr.evaluation.scores import MethodCost
 from jdsr.imaging.cfa import is_bayer
 from jdsr.imaging.colour import to_uint8
@@ -24,30 +25,71 @@ from jdsr.task import Task
 View = tuple[bool, tuple[int, ...], int, int]  # transposed, flipped dimensions, padding above, padding to the left
 
 
+KERNELS = {"bilinear": bilinear_kernels, "malvar": malvar_kernels}
+DEMOSAICERS = (*KERNELS, "demosaicnet")
+
+TIMED_SIDE = 480  # of the output
+TIMING = f"warm CPU time on one thread, measured on a {TIMED_SIDE}-pixel square and scaled to each picture's area"
+
+
 class Contender:
-    """Maps a float HWC observation to 8-bit RGB."""
+    """Maps a float HWC observation to 8-bit RGB. `steps` names the networks."""
 
-    def __init__(self, *networks: Network, ensemble: bool = False) -> None:
-        self.networks, self.ensemble = networks, ensemble
+    def __init__(self, *networks: Network, ensemble: bool = False, steps: Iterable[str] = ()) -> None:
+        self.networks, self.ensemble, self.steps = networks, ensemble, list(steps)
 
-    def __call__(self, observed: np.ndarray) -> np.ndarray:
-        pictures = to_tensor(observed)
-        for position, network in enumerate(self.networks):
-            restore = Restorer(network)
-            run = partial(self_ensemble, restore, network.task) if self.ensemble else restore
-            # A later network was trained on pictures, which hold no values beyond black and white.
-            pictures = run(pictures.clamp(0, 1) if position else pictures)
+    def __call__(self, observed: np.ndarray, demosaiced: dict[Network, Tensor] | None = None) -> np.ndarray:
+        return np.ascontiguousarray(to_uint8(to_array(self.restore(observed, demosaiced))[0]))
+
+    def restore(
+        self, observed: np.ndarray, demosaiced: dict[Network, Tensor] | None = None, device: torch.device | None = None
+    ) -> Tensor:
+        """Unrounded. Contenders that get one observation and one `demosaiced` run each demosaicer once among them."""
+
+        def run(network: Network, pictures: Tensor) -> Tensor:
+            restorer = Restorer(network, device)
+            return self_ensemble(restorer, network.task, pictures) if self.ensemble else restorer(pictures)
+
+        pictures, demosaiced = to_tensor(observed), {} if demosaiced is None else demosaiced
+        for network in self.networks[:-1]:
+            if network not in demosaiced:
+                # The enlarger was trained on pictures, which hold no values beyond black and white.
+                demosaiced[network] = run(network, pictures).clamp(0, 1)
+            pictures = demosaiced[network]
+        pictures = run(self.networks[-1], pictures)
         if not pictures.sum().isfinite():
             raise JdsrError("a network gave values that are not numbers; train it again with a lower learning rate")
-        return np.ascontiguousarray(to_uint8(to_array(pictures)[0]))
+        return pictures
 
-    def cost(self, is_model: bool = False) -> MethodCost:
+    def test_input(self, output_side: int) -> np.ndarray:
+        """A fixed observation of noise, in whole periods, whose result has about this side."""
+        task, scale = self.networks[0].task, self.networks[-1].task.scale
+        side = -(-output_side // (scale * task.period)) * task.period
+        return np.random.RandomState(0).rand(side, side, 1 if task.cfa else 3).astype(np.float32)
+
+    def seconds_per_pixel(self) -> float:
+        """Of the input. CPU time on one thread stays the same while other programs run, where the clock's does not."""
+        observed, threads = self.test_input(TIMED_SIDE), torch.get_num_threads()
+        times: list[float] = []
+        torch.set_num_threads(1)
+        try:
+            # The first call at a size is slow, so the fastest counts. Quick methods get more tries.
+            while len(times) < 2 or (len(times) < 6 and sum(times[1:]) < 0.5):
+                start = time.thread_time()
+                self.restore(observed, device=torch.device("cpu"))
+                times.append(time.thread_time() - start)
+        finally:
+            torch.set_num_threads(threads)
+        return min(times) / observed[..., 0].size
+
+    def cost(self) -> MethodCost:
         parameters = sum(map(count_parameters, self.networks))
         runs = [len(views(network.task)) if self.ensemble else 1 for network in self.networks]
         return MethodCost(
-            kind="model" if is_model else "learned" if parameters else "classical",
+            kind="learned" if parameters else "classical",
             parameters=parameters,
             flops_per_pixel=sum(count * count_flops(one) for count, one in zip(runs, self.networks, strict=True)),
+            steps=self.steps,
         )
 
 
@@ -89,10 +131,6 @@ def self_ensemble(method: Method, task: Task, observed: Tensor) -> Tensor:
     return total / len(chosen)
 
 
-KERNELS = {"bilinear": bilinear_kernels, "malvar": malvar_kernels}
-DEMOSAICERS = (*KERNELS, "demosaicnet")
-
-
 class Bicubic(Network):
     def __init__(self, scale: int) -> None:
         super().__init__(None, Task(scale=scale))
@@ -124,31 +162,16 @@ def demosaicer(name: str, task: Task) -> Network:
 def baselines(
     task: Task, demosaicers: Iterable[str] = (), trained: dict[str, Network] | None = None
 ) -> dict[str, Contender]:
-    """The classical methods and any others given. A trained network takes the place that its own task fits."""
+    """Every demosaicer followed by every enlarger. A trained network takes the place that its own task fits."""
     first: dict[str, Network] = {}
     if task.cfa:
         classical = KERNELS if is_bayer(task.tile) else ["bilinear"]
         first = {name: demosaicer(name, task) for name in (*classical, *demosaicers)}
     second: dict[str, Network] = {"bicubic": Bicubic(task.scale)}
-    whole = {}
+    whole: dict[str, Network] = {}
+    places = {"demosaicer": first, "enlarger": second, "whole": whole}
     for name, network in (trained or {}).items():
-        if solves(network, task):
-            whole[name] = Contender(network)
-        elif solves(network, Task(scale=task.scale)):
-            second[name] = network
-        elif task.cfa and solves(network, Task(scale=1, cfa=task.cfa)):
-            first[name] = network
-        else:
-            raise JdsrError(
-                f"{name} does {network.task.describe()}, which is no step of {task.describe()}; "
-                "compare with weights for the same scale, or with a demosaicer for the same cfa"
-            )
-    if not task.cfa:
-        return {name: Contender(network) for name, network in second.items()} | whole
-    return {f"{one}+{two}": Contender(first[one], second[two]) for two in second for one in first} | whole
-
-
-def solves(network: Network, task: Task) -> bool:
-    """Whether the network takes this task's input to its output, whatever degradation it was trained on."""
-    inputs = [each.tile.tolist() if each.cfa else None for each in (network.task, task)]
-    return network.task.scale == task.scale and inputs[0] == inputs[1]
+        places[check_comparison(name, network.task, task)][name] = network
+    pairs = {f"{a}+{b}": Contender(first[a], second[b], steps=(a, b)) for b in second for a in first}
+    alone = whole if task.cfa else second | whole
+    return pairs | {name: Contender(network, steps=[name]) for name, network in alone.items()}

@@ -1,110 +1,215 @@
-"""Scoring a model and its baselines on a dataset's validation and test pictures, one picture at a time."""
+"""Scoring a model and its rivals on a dataset's validation and test pictures, one picture at a time."""
 
-import time
-from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-import torch
+from torch import Tensor
 from tqdm import tqdm
 
+from jdsr.base.atomic import write_bytes
+from jdsr.base.hashing import hash_value
+from jdsr.base.layout import in_workspace
+from jdsr.base.probe import Probe, Proof, differing_parts, sketch
 from jdsr.base.process import torch_owns_the_cores
-from jdsr.datasets.store import Dataset, StoredPicture, fingerprint
+from jdsr.datasets.store import Dataset, StoredPicture, fingerprint, pixel_digest
 from jdsr.errors import JdsrError
-from jdsr.evaluation.contender import Contender, baselines, solves
-from jdsr.evaluation.examples import Candidate, ExampleChooser, hardest_crop
-from jdsr.evaluation.protocol import EvaluateSettings, recognise, signature
-from jdsr.evaluation.scores import MODEL, VALID, MethodScores, Scores, SetScores, paired_gain, write_scores
-from jdsr.inference.restorer import best_device
-from jdsr.models.network import Network
+from jdsr.evaluation.contender import TIMING, Bicubic, Contender, baselines
+from jdsr.evaluation.examples import Candidate, ExampleChooser, crop_files, hardest_crop
+from jdsr.evaluation.plan import Plan
+from jdsr.evaluation.protocol import EvaluateSettings, flattered_notes, recognise, signature, solves
+from jdsr.evaluation.scores import (
+    CROPS,
+    ENSEMBLE,
+    MODEL,
+    START,
+    MethodCost,
+    MethodScores,
+    Origin,
+    Scores,
+    SetScores,
+    paired_gain,
+    write_scores,
+)
+from jdsr.imaging.colour import to_uint8
+from jdsr.inference.restorer import Restorer
+from jdsr.models.network import Network, to_tensor
+from jdsr.models.weights import load_weights, read_description
+from jdsr.settings import Settings
+
+CACHE = ".jdsr/scores"
+OWN_KINDS = {MODEL: "model", ENSEMBLE: "ensemble"}
+PROBED_SIDE = 96  # of the output
+NETWORK_ROUNDING, METRIC_ROUNDING = 1e-4, 1e-5
 
 
-def evaluate(
-    network: Network,
-    weights_sha256: str,
-    baselines: dict[str, Contender],
-    dataset: Dataset,
-    settings: EvaluateSettings,
-    folder: Path,
-    demonstration: bool,
-) -> Scores:
-    """Fill `folder` as `jdsr.evaluation.scores` describes."""
-    contenders = {**baselines, MODEL: Contender(network, ensemble=settings.self_ensemble)}
-    device = best_device()
-    with torch_owns_the_cores():
-        for contender in contenders.values():  # so that no picture's time includes loading or compiling
-            contender(np.zeros((64, 64, 1 if dataset.task.cfa else 3), np.float32))
-        sets = {
-            name: _score_set(name, pictures, contenders, dataset, settings, folder)
-            for name, pictures in _held_out_sets(dataset).items()
-        }
-    scores = Scores(
-        demonstration=demonstration,
-        weights_sha256=weights_sha256,
-        task=dataset.task,
-        settings=settings,
-        device=f"{torch.get_num_threads()}-thread CPU" if device.type == "cpu" else device.type,
-        costs={name: contender.cost(is_model=name == MODEL) for name, contender in contenders.items()},
-        sets=sets,
-    )
-    write_scores(folder, scores)
-    return scores
+class Memo(Settings):
+    """What is known of one method, whichever experiment asked. It only saves time."""
+
+    proof: Proof
+    cost: MethodCost
+    seconds_per_pixel: float
+    pictures: dict[str, dict[str, float]]  # the metrics, by a fingerprint of the input and its ground truth
 
 
-def _held_out_sets(dataset: Dataset) -> dict[str, list[StoredPicture]]:
-    sets = defaultdict(list)
-    for picture in dataset.split("valid") + dataset.split("test"):
-        sets[VALID if picture.split == "valid" else picture.source].append(picture)
-    return sets
+class Evaluation:
+    """A plan with its networks loaded."""
 
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.dataset, self.settings, self.notes = plan, plan.dataset, plan.settings, list(plan.notes)
+        task = self.dataset.task
+        others = {name: load_weights(each.path, each.own_file) for name, each in plan.trained.items()}
+        model = others.pop(MODEL)
+        if not solves(model.task, task):
+            raise JdsrError(
+                f"{plan.trained[MODEL].path} does {model.task.describe()}, "
+                f"but {self.dataset.folder} holds {task.describe()}; run `dvc repro` to train it again"
+            )
+        if START in others and not solves(others[START].task, task):
+            self.notes.append(f"the start is not scored, since it does {others.pop(START).task.describe()}")
+        self.contenders = baselines(task, self.settings.demosaicers, others) | {MODEL: Contender(model, steps=[MODEL])}
+        if self.settings.self_ensemble:
+            self.contenders[ENSEMBLE] = Contender(model, ensemble=True, steps=[MODEL])
 
-def _score_set(
-    set_name: str,
-    pictures: list[StoredPicture],
-    contenders: dict[str, Contender],
-    dataset: Dataset,
-    settings: EvaluateSettings,
-    folder: Path,
-) -> SetScores:
-    methods = {name: MethodScores(metrics={}, seconds=[]) for name in contenders}
-    chooser, signatures = ExampleChooser(), []
-    for picture in tqdm(pictures, desc=set_name, unit="picture", disable=None, leave=False):
-        observed, truth = dataset.example(picture, settings.crop)
-        settings.check_size(f"{picture.source}/{picture.id}", truth)
-        outputs = {}
-        for name, contender in contenders.items():
-            start = time.perf_counter()
-            outputs[name] = contender(observed)
-            methods[name].seconds.append(time.perf_counter() - start)
-            for metric, value in settings.measure(truth, outputs[name], picture.grey).items():
+    def take_probe(self) -> Probe:
+        """What today's code makes of small fixed inputs: each method with its weights, the tiling and the scoring."""
+        probe, settings = {}, self.settings
+        for name, contender in self.contenders.items():
+            edges = [(each.geometry.multiple, each.geometry.halo) for each in contender.networks]
+            output = contender.restore(contender.test_input(PROBED_SIDE))
+            probe[f"method {name}"] = sketch(output, edges, tolerance=NETWORK_ROUNDING)
+        noise = np.random.RandomState(0).rand(2, 120, 130, 3).astype(np.float32)
+        probe["tiling"] = sketch(Restorer(Bicubic(2), tile=50)(to_tensor(noise[0])), tolerance=NETWORK_ROUNDING)
+        truth, near = to_uint8(noise[0]), to_uint8(noise[0] + (noise[1] - 0.5) / 4)
+        measured = [settings.measure(truth, near, grey) for grey in (False, True)]
+        for metric in measured[0]:
+            probe[f"metric {metric}"] = sketch([each[metric] for each in measured], tolerance=METRIC_ROUNDING)
+        probe["metrics"] = sketch([len(measured[0])], tolerance=0)  # so that a new one is noticed
+        gain = paired_gain(noise[0, 0, :20, 0].tolist(), [0] * 20)
+        probe["summary"] = sketch([gain.mean], gain.interval, tolerance=METRIC_ROUNDING)
+        probe["crops"] = sketch(hardest_crop(truth[::-1], truth // 2, truth), tolerance=METRIC_ROUNDING)
+        for first, *_ in list(self.plan.sets.values())[:1]:
+            probe["reading"] = sketch(self.dataset.example(first, PROBED_SIDE)[0], tolerance=NETWORK_ROUNDING)
+        return probe
+
+    def run(self, folder: Path) -> Scores:
+        """Fill `folder` as `jdsr.evaluation.scores` describes."""
+        plan = self.plan
+        self.dataset.verify([picture for pictures in plan.sets.values() for picture in pictures])
+        with torch_owns_the_cores():
+            probe = self.take_probe()
+            memos = {name: self._recall(name, probe) for name in self.contenders}
+            sets = {name: self._score_set(name, memos, folder) for name in plan.sets}
+        described = {name: read_description(each.path) for name, each in plan.trained.items()}
+        scores = Scores(
+            demonstration=plan.demonstration,
+            weights_sha256=plan.trained[MODEL].sha256,
+            task=self.dataset.task,
+            settings=self.settings,
+            timing=TIMING,
+            costs={
+                name: memo.cost.model_copy(
+                    update={"kind": OWN_KINDS.get(name, memo.cost.kind), "steps": self.contenders[name].steps}
+                )
+                for name, memo in memos.items()
+            },
+            sets=sets,
+            notes=self.notes,
+            origins={
+                name: Origin(sha256=plan.trained[name].sha256, network=each.network.model_dump(), task=each.task)
+                for name, each in described.items()
+            },
+            inputs=plan.inputs,
+            proof=Proof(code=plan.code, probe=probe),
+        )
+        write_scores(folder, scores)
+        for stale in set((folder / CROPS).glob("*.png")) - {folder / file for file in crop_files(scores)}:
+            stale.unlink()
+        return scores
+
+    def _memo_path(self, name: str) -> Path:
+        """Weights are known by their content, so one experiment's `model` serves as another's `start`."""
+        contender, trained, task = self.contenders[name], self.plan.trained, self.dataset.task
+        steps = [trained[step].fingerprint if step in trained else step for step in contender.steps]
+        key = [steps, contender.ensemble, task.scale, task.cfa, self.settings.protocol, self.settings.shave]
+        return in_workspace(CACHE) / f"{hash_value(key)}.json"
+
+    def _recall(self, name: str, probe: Probe) -> Memo:
+        own = {part: each for part, each in probe.items() if part.startswith(("tiling", "metric"))}
+        proof, pictures = Proof(code=self.plan.code, probe=own | {"method": probe[f"method {name}"]}), {}
+        with suppress(OSError, ValueError):  # a memo that is missing or damaged is made again
+            memo = Memo.model_validate_json(self._memo_path(name).read_bytes())
+            if not differing_parts(memo.proof.probe, proof.probe):
+                if memo.proof.code == proof.code:
+                    return memo
+                pictures = memo.pictures  # other code gives the same scores, but perhaps at another speed
+        cost, seconds = self.contenders[name].cost(), self.contenders[name].seconds_per_pixel()
+        return Memo(proof=proof, cost=cost, seconds_per_pixel=seconds, pictures=pictures)
+
+    def _score_set(self, set_name: str, memos: dict[str, Memo], folder: Path) -> SetScores:
+        pictures, chooser = self.plan.sets[set_name], ExampleChooser()
+        methods = {name: MethodScores(metrics={}, seconds=[]) for name in self.contenders}
+        signatures, flattered = [], []
+        for picture in tqdm(pictures, desc=set_name, unit="picture", disable=None, leave=False):
+            chooser.offer(self._score_picture(picture, memos, methods))
+            signatures.append(signature(self.dataset.truth(picture), picture.grey))
+            if self.settings.is_flattered(self.dataset.truth(picture), picture.grey):
+                flattered.append(picture.id)
+        for name, memo in memos.items():
+            write_bytes(self._memo_path(name), memo.model_dump_json().encode())
+        rivals = {name: method for name, method in methods.items() if name not in OWN_KINDS}
+        return SetScores(
+            fingerprint=fingerprint(pictures),
+            benchmark=recognise(signatures),
+            pictures=[picture.id for picture in pictures],
+            methods=methods,
+            gains={name: paired_gain(methods[MODEL].psnr, rival.psnr) for name, rival in rivals.items()},
+            examples=chooser.save(folder, self.settings),
+            notes=flattered_notes(flattered),
+        )
+
+    def _score_picture(
+        self, picture: StoredPicture, memos: dict[str, Memo], methods: dict[str, MethodScores]
+    ) -> Candidate:
+        """Add the picture's scores to `methods`. Only a method whose memo lacks them is run."""
+        observed, truth = self.dataset.example(picture, self.settings.crop)
+        self.settings.check_size(f"{picture.source}/{picture.id}", truth)
+        key = hash_value([picture.digest, picture.grey, truth.shape, pixel_digest(observed)])
+        outputs: dict[str, np.ndarray] = {}
+        demosaiced: dict[Network, Tensor] = {}
+        for name, memo in memos.items():
+            if key not in memo.pictures:
+                outputs[name] = self.contenders[name](observed, demosaiced)
+                memo.pictures[key] = self.settings.measure(truth, outputs[name], picture.grey)
+            methods[name].seconds.append(memo.seconds_per_pixel * observed[..., 0].size)
+            for metric, value in memo.pictures[key].items():
                 methods[name].metrics.setdefault(metric, []).append(value)
         psnr = {name: method.psnr[-1] for name, method in methods.items()}
-        rival = max((name for name in psnr if name != MODEL), key=psnr.__getitem__)
-        strip = hardest_crop(*map(settings.shaved, (outputs[rival], outputs[MODEL], truth)))
-        chooser.offer(Candidate(picture.id, rival, psnr[MODEL], psnr[MODEL] - psnr[rival], strip))
-        signatures.append(signature(dataset.truth(picture), picture.grey))
-    return SetScores(
-        fingerprint=fingerprint(pictures),
-        benchmark=recognise(signatures),
-        pictures=[picture.id for picture in pictures],
-        methods=methods,
-        gains={name: paired_gain(methods[MODEL].psnr, other.psnr) for name, other in methods.items() if name != MODEL},
-        examples=chooser.save(folder, set_name),
-    )
+        rival = max((name for name in psnr if name not in OWN_KINDS), key=psnr.__getitem__)
+        kept = {name: outputs.get(name) for name in (rival, MODEL)}
+
+        def shown() -> tuple[np.ndarray, ...]:
+            return *(self.contenders[name](observed) if each is None else each for name, each in kept.items()), truth
+
+        return Candidate(picture.id, rival, psnr[MODEL], psnr[MODEL] - psnr[rival], picture.grey, shown)
 
 
 def score_validation(networks: dict[str, Network], dataset: Dataset, settings: EvaluateSettings) -> dict[str, float]:
-    """Each network's mean PSNR on the validation split, and the best classical baseline's as "classical"."""
+    """Each plain network's mean PSNR on the validation split, and the best classical baseline's as "classical".
+
+    A promotion is decided on these, so they never see a test picture.
+    """
     pictures = dataset.split("valid")
     if not pictures:
         raise JdsrError(f"{dataset.folder}: no validation pictures; add some to its sources")
     for name, network in networks.items():
-        if not solves(network, dataset.task):
+        if not solves(network.task, dataset.task):
             raise JdsrError(
                 f"{name} does {network.task.describe()}, but {dataset.folder} holds {dataset.task.describe()}; "
                 "give a model for another task another name"
             )
+    dataset.verify(pictures)
 
     def mean_psnr(contender: Contender) -> float:
         values = []
@@ -114,5 +219,5 @@ def score_validation(networks: dict[str, Network], dataset: Dataset, settings: E
             values.append(settings.psnr(truth, contender(observed), picture.grey))
         return fmean(values)
 
-    scores = {name: mean_psnr(Contender(one, ensemble=settings.self_ensemble)) for name, one in networks.items()}
+    scores = {name: mean_psnr(Contender(network)) for name, network in networks.items()}
     return scores | {"classical": max(map(mean_psnr, baselines(dataset.task).values()))}

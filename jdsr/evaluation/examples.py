@@ -1,5 +1,7 @@
 """Choosing the few crops that the report shows. The choice follows the scores, so it cannot flatter."""
 
+import hashlib
+import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from jdsr.base.atomic import atomic_path
-from jdsr.base.hashing import hash_value
-from jdsr.evaluation.scores import Example
+from jdsr.base.atomic import write_bytes
+from jdsr.evaluation.protocol import Protocol
+from jdsr.evaluation.scores import CROPS, Example, Scores
 
 CELL, CELLS = 16, 6  # a crop has a side of CELLS cells, and starts at a cell's corner
 
@@ -20,7 +22,8 @@ class Candidate:
     baseline: str
     psnr: float
     gain: float
-    strip: np.ndarray
+    grey: bool
+    pictures: Callable[[], tuple[np.ndarray, ...]]  # the baseline's result, the model's and the ground truth
 
 
 REASONS: dict[str, Callable[[Candidate], float]] = {
@@ -40,15 +43,37 @@ class ExampleChooser:
         for reason, rank in REASONS.items():
             self.chosen[reason] = min(self.chosen.get(reason, candidate), candidate, key=rank)
 
-    def save(self, folder: Path, set_name: str) -> list[Example]:
-        examples = []
+    def save(self, folder: Path, protocol: Protocol) -> list[Example]:
+        examples, whole_crop = [], Protocol(protocol=protocol.protocol, shave=0)
         for picture, candidate in {candidate.picture: candidate for candidate in self.chosen.values()}.items():
-            file = f"crops/{hash_value([set_name, picture])}.png"
-            with atomic_path(folder / file) as partial:
-                Image.fromarray(candidate.strip).save(partial)
-            reasons = [reason for reason, chosen in self.chosen.items() if chosen is candidate]
-            examples.append(Example(picture=picture, reasons=reasons, baseline=candidate.baseline, file=file))
+            strip, encoded = hardest_crop(*map(protocol.shaved, candidate.pictures())), io.BytesIO()
+            Image.fromarray(strip).save(encoded, "PNG")
+            file = _crop_name(encoded.getvalue())
+            write_bytes(folder / file, encoded.getvalue())
+            baseline, model, truth = np.hsplit(strip, 3)
+            before, after = (whole_crop.psnr(truth, crop, candidate.grey) for crop in (baseline, model))
+            examples.append(
+                Example(
+                    picture=picture,
+                    reasons=[reason for reason, chosen in self.chosen.items() if chosen is candidate],
+                    baseline=candidate.baseline,
+                    file=file,
+                    crop_psnr=(before, after),
+                )
+            )
         return examples
+
+
+def crop_files(scores: Scores) -> set[str]:
+    return {example.file for scored in scores.sets.values() for example in scored.examples}
+
+
+def crops_are_whole(folder: Path, scores: Scores) -> bool:
+    return all((folder / f).is_file() and _crop_name((folder / f).read_bytes()) == f for f in crop_files(scores))
+
+
+def _crop_name(content: bytes) -> str:
+    return f"{CROPS}/{hashlib.sha256(content).hexdigest()[:16]}.png"
 
 
 def hardest_crop(baseline: np.ndarray, model: np.ndarray, truth: np.ndarray) -> np.ndarray:

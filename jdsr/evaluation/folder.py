@@ -12,7 +12,7 @@ from tqdm import tqdm
 from jdsr.base.hashing import hash_value
 from jdsr.datasets.store import pixel_digest
 from jdsr.errors import JdsrError
-from jdsr.evaluation.protocol import Protocol, recognise, signature
+from jdsr.evaluation.protocol import Protocol, flattered_notes, recognise, signature
 from jdsr.files.read import find_pictures, printable, read_picture
 from jdsr.imaging.colour import to_float, to_uint8
 from jdsr.task import Task
@@ -30,18 +30,21 @@ def find_truth(folder: Path) -> list[Path]:
 
 def score_folder(folder: Path, answer: Answer, protocol: Protocol) -> dict[str, Any]:
     """The means and each picture's scores. If any picture cannot be scored, all such are named and no mean is given."""
-    pictures, digests, signatures, problems = {}, [], [], []
+    pictures, digests, signatures, flattered, problems = {}, [], [], [], []
     for name in tqdm(find_truth(folder), unit="picture", disable=None, leave=False):
         try:
             truth, grey = _read(folder / name)
             protocol.check_size(str(folder / name), truth)
             output = answer(name, truth)
             protocol.check_size(str(folder / name), output)
-        except JdsrError as error:
-            problems.append(str(error))
+            covered = truth[: output.shape[0], : output.shape[1]]
+            pictures[printable(name.as_posix())] = protocol.measure(covered, output, grey)
+        except (JdsrError, MemoryError) as error:
+            no_memory = f"{folder / name}: out of memory; close other programs, or crop the picture"
+            problems.append(no_memory if isinstance(error, MemoryError) else str(error))
             continue
-        covered = truth[: output.shape[0], : output.shape[1]]
-        pictures[printable(name.as_posix())] = protocol.measure(covered, output, grey)
+        if protocol.is_flattered(truth, grey):
+            flattered.append(printable(name.as_posix()))
         digests.append(pixel_digest(truth))
         signatures.append(signature(truth, grey))
     if problems:
@@ -52,6 +55,7 @@ def score_folder(folder: Path, answer: Answer, protocol: Protocol) -> dict[str, 
         **protocol.model_dump(),
         "fingerprint": hash_value(sorted(digests)),
         "benchmark": recognise(signatures),
+        "notes": flattered_notes(flattered),
         "pictures": pictures,
     }
 

@@ -1,4 +1,4 @@
-"""How a result is compared with its ground truth. Every score in the project's tables comes from here."""
+"""How a result is compared with its ground truth, with which other methods, and on which standard set."""
 
 import json
 from collections.abc import Sequence
@@ -17,8 +17,11 @@ from jdsr.settings import Settings
 from jdsr.task import Task
 
 PEAK = 255
-# DVC takes one path from a parameter as a dependency, but neither a list nor null. So "no weights" is a file too.
-CLASSICAL_ONLY = "jdsr/models/classical.py"
+NO_COMPARISON = "jdsr/models/classical.py"  # what `compare_with` held in 0.2.0, where it could not be left out
+
+BENCHMARKS = Path(__file__).with_name("benchmarks.json")
+MULTIPLE = 4  # both papers' tasks crop to this, and some copies of the standard sets come so cropped
+TOLERANCE = 0.2  # of a signature, in 8-bit levels
 
 
 class Protocol(Settings):
@@ -54,6 +57,10 @@ class Protocol(Settings):
     def psnr(self, truth: np.ndarray, output: np.ndarray, grey: bool) -> float:
         return psnr(self._planes(truth, grey), self._planes(output, grey), PEAK)
 
+    def is_flattered(self, truth: np.ndarray, grey: bool) -> bool:
+        """Whether this is a grey picture in a colour file, whose errors luma's studio range makes smaller."""
+        return self.protocol == "luma" and not grey and all((row == row[:, :1]).all() for row in truth)
+
     def shaved(self, pixels: np.ndarray) -> np.ndarray:
         height, width = pixels.shape[:2]
         return pixels[self.shave : height - self.shave, self.shave : width - self.shave]
@@ -68,18 +75,15 @@ class Protocol(Settings):
 
 class EvaluateSettings(Protocol):
     crop: int | None = Field(None, ge=1)  # score central crops of this side, in ground-truth pixels
-    self_ensemble: bool = False  # average the model over flips and transposes
+    self_ensemble: bool = False  # also score the model averaged over flips and transposes
     demosaicers: tuple[Literal["demosaicnet"], ...] = ()  # besides bilinear and Malvar
-    compare_with: str = CLASSICAL_ONLY  # the weights of a demosaicer, a super-resolution model or a joint one
+    compare_with: tuple[str, ...] = ()  # other experiments, or anything that --model takes
 
     @field_validator("compare_with", mode="before")
     @classmethod
-    def _check_weights_path(cls, path: object) -> object:
-        if path != CLASSICAL_ONLY and not str(path).endswith(".safetensors"):
-            raise ValueError(
-                f"name weights, such as results/EXPERIMENT/train/weights.safetensors, or {CLASSICAL_ONLY} for none"
-            )
-        return path
+    def _one_or_many(cls, models: object) -> object:
+        listed = models if isinstance(models, list | tuple) else [models]
+        return [model for model in listed if model not in (None, NO_COMPARISON)]
 
     @model_validator(mode="after")
     def _check_crop(self) -> Self:
@@ -99,9 +103,30 @@ class EvaluateSettings(Protocol):
         return super().describe() + (f", central {self.crop}-pixel crops" if self.crop else "")
 
 
-KNOWN = Path(__file__).with_name("benchmarks.json")
-MULTIPLE = 4  # both papers' tasks crop to this, and some copies of the sets come so cropped
-TOLERANCE = 0.2  # in 8-bit levels
+def solves(one: Task, task: Task) -> bool:
+    """Whether a network for `one` takes this task's input to its output, whatever degradation it was trained on."""
+    inputs = [each.tile.tolist() if each.cfa else None for each in (one, task)]
+    return one.scale == task.scale and inputs[0] == inputs[1]
+
+
+def check_comparison(name: str, other: Task, task: Task) -> Literal["whole", "enlarger", "demosaicer"]:
+    """Which step of `task` a network for `other` can do. It is an error if there is none."""
+    if solves(other, task):
+        return "whole"
+    if solves(other, Task(scale=task.scale)):
+        return "enlarger"
+    if task.cfa and solves(other, Task(scale=1, cfa=task.cfa)):
+        return "demosaicer"
+    raise JdsrError(
+        f"{name} does {other.describe()}, which is no step of {task.describe()}; "
+        "compare with weights for the same scale, or with a demosaicer for the same cfa"
+    )
+
+
+def flattered_notes(names: list[str]) -> list[str]:
+    """What to say beside a score about the pictures of which `Protocol.is_flattered` holds."""
+    listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
+    return [f"grey but stored as colour, which scores 1.3 dB above a grey file: {listed}"] if names else []
 
 
 def signature(rgb: np.ndarray, grey: bool) -> list[float]:
@@ -114,7 +139,12 @@ def signature(rgb: np.ndarray, grey: bool) -> list[float]:
 
 
 def recognise(signatures: Sequence[list[float]]) -> str | None:
-    for name, known in json.loads(KNOWN.read_bytes()).items():
+    """The standard set that these pictures are, whatever their names.
+
+    A hash of the pixels would refuse BSD100 from another JPEG decoder. Signatures accept that, and still refuse
+    a set that was cropped, resized, blurred, or has a picture changed.
+    """
+    for name, known in json.loads(BENCHMARKS.read_bytes()).items():
         if len(known) == len(signatures):
             alike = np.abs(np.array(known)[:, None] - signatures).max(axis=2) <= TOLERANCE
             if (alike.sum(axis=0) == 1).all() and (alike.sum(axis=1) == 1).all():

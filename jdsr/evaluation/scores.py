@@ -10,16 +10,22 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
-from jdsr.base.atomic import write_bytes, write_json
+from jdsr.base.atomic import read_json, write_bytes
+from jdsr.base.probe import Proof
 from jdsr.errors import JdsrError
 from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.settings import Settings
 from jdsr.task import Task
 
+FORMAT = 2
+SCORES, METRICS, PICTURES, CROPS = "scores.json", "metrics.json", "pictures.csv", "crops"
+MODEL, ENSEMBLE, START = "model", "model, self-ensemble", "start"  # methods
+VALID = "valid"  # the set of validation pictures
 RESAMPLES = 10_000
 
 
@@ -45,15 +51,19 @@ def paired_gain(scores: Sequence[float], baseline: Sequence[float]) -> Gain:
     return Gain(mean=differences.mean(), interval=(low, high))
 
 
-FORMAT = 1
-SCORES, METRICS, PICTURES = "scores.json", "metrics.json", "pictures.csv"
-MODEL, VALID = "model", "valid"
+class Origin(Settings):
+    """What a weights file says of itself."""
+
+    sha256: str
+    network: dict[str, Any]  # its file and architecture
+    task: Task
 
 
 class MethodCost(Settings):
-    kind: Literal["model", "classical", "learned"]
+    kind: Literal["model", "ensemble", "classical", "learned"]
     parameters: int
     flops_per_pixel: float  # of the input
+    steps: list[str] = Field(default_factory=list)  # the names of its networks, in the order in which they run
 
 
 class MethodScores(Settings):
@@ -76,6 +86,7 @@ class Example(Settings):
     reasons: list[str]
     baseline: str  # the one with the highest PSNR on this picture
     file: str  # the baseline's crop, the model's and the ground truth's, side by side
+    crop_psnr: tuple[float, float] | None = None  # the baseline's and the model's, on the crop alone
 
 
 class SetScores(Settings):
@@ -83,8 +94,9 @@ class SetScores(Settings):
     benchmark: str | None  # the standard set that these pictures are, whatever the user calls them
     pictures: list[str]
     methods: dict[str, MethodScores]
-    gains: dict[str, Gain]  # the model's PSNR over each other method's
+    gains: dict[str, Gain]  # the model's PSNR over each rival's
     examples: list[Example]
+    notes: list[str] = Field(default_factory=list)
 
 
 class Scores(Settings):
@@ -93,9 +105,19 @@ class Scores(Settings):
     weights_sha256: str
     task: Task
     settings: EvaluateSettings
-    device: str  # on which the seconds were measured
+    timing: str  # how the seconds were measured
     costs: dict[str, MethodCost]
     sets: dict[str, SetScores]
+    notes: list[str] = Field(default_factory=list)
+    # Format 1 has none of these.
+    origins: dict[str, Origin] = Field(default_factory=dict)  # of each step that has a weights file
+    inputs: dict[str, str] = Field(default_factory=dict)  # from `Plan.inputs`
+    proof: Proof | None = None  # of our code
+
+    @property
+    def subject(self) -> str:
+        """The experiment's own row: the plain model, unless these are format 1's scores of a self-ensemble."""
+        return MODEL if MODEL in self.costs else ENSEMBLE
 
     def best_classical(self, set_name: str) -> str:
         classical = [name for name, cost in self.costs.items() if cost.kind == "classical"]
@@ -103,23 +125,51 @@ class Scores(Settings):
 
 
 def write_scores(folder: Path, scores: Scores) -> None:
-    write_json(folder / SCORES, scores.model_dump())
+    """A file that is right already is left untouched."""
     means = {
         set_name: {name: _rounded(method.means) for name, method in scored.methods.items()}
         for set_name, scored in scores.sets.items()
     }
-    write_json(folder / METRICS, {"demonstration": scores.demonstration, **means})
-    write_bytes(folder / PICTURES, _picture_table(scores).encode())
+    texts = {
+        METRICS: json.dumps({"demonstration": scores.demonstration, **means}, indent=1) + "\n",
+        PICTURES: _picture_table(scores),
+        SCORES: json.dumps(scores.model_dump(), indent=1, allow_nan=False) + "\n",
+    }
+    for name, text in texts.items():
+        if not (folder / name).is_file() or (folder / name).read_bytes() != text.encode():
+            write_bytes(folder / name, text.encode())
 
 
 def read_scores(folder: Path) -> Scores:
-    path = folder / SCORES
-    if not path.is_file():
-        raise JdsrError(f"{path}: not found; run `dvc repro` to make it, or `dvc pull` to fetch it")
-    values = json.loads(path.read_bytes())
-    if values["format"] != FORMAT:
-        raise JdsrError(f"{path}: scores format {values['format']}, but this jdsr reads {FORMAT}; run `dvc repro`")
-    return Scores(**values)
+    fix = "run `dvc repro` to make it, or `dvc pull` to fetch it"
+    values = read_json(folder / SCORES, FORMAT, fix)
+    try:
+        return Scores(**(_from_format_1(values) if values["format"] == 1 else values))
+    except (ValueError, KeyError, TypeError):
+        raise JdsrError(f"{folder / SCORES}: damaged; {fix}") from None
+
+
+def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:
+    """It timed first calls by the clock, and with `self_ensemble` it scored the ensemble alone, as `model`."""
+    values["timing"] = f"the wall time of a first call ({values.pop('device')})"
+    if values["settings"]["self_ensemble"]:
+        values["costs"][ENSEMBLE] = values["costs"].pop(MODEL) | {"kind": "ensemble"}
+        for scored in values["sets"].values():
+            scored["methods"][ENSEMBLE] = scored["methods"].pop(MODEL)
+    return values | {"format": FORMAT}
+
+
+def describe_scores(scores: Scores) -> str:
+    """For the terminal: each set's PSNR, and the gain over every rival."""
+    lines = [scores.settings.describe(), *(f"  note: {note}" for note in scores.notes)]
+    for name, scored in scores.sets.items():
+        ensemble = scored.methods.get(ENSEMBLE)
+        also = f" ({ensemble.means['psnr']:.2f} dB with self-ensemble)" if ensemble else ""
+        lines.append(f"  {name}: {scored.methods[MODEL].means['psnr']:.2f} dB{also}")
+        for rival, gain in scored.gains.items():
+            lines.append(f"    {gain.describe()} over {rival}{': the model LOSES to it' if gain.mean < 0 else ''}")
+        lines += [f"    note: {note}" for note in scored.notes]
+    return "\n".join(lines)
 
 
 def _picture_table(scores: Scores) -> str:

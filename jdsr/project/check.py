@@ -103,11 +103,6 @@ def _check_experiment(profile: Profile, name: str, where: str) -> None:
     outputs = [(train_folder(other) / WEIGHTS).resolve() for other in profile.experiments]
     if experiment.train.start_from and Path(experiment.train.start_from).resolve() in outputs:
         raise JdsrError(f"{where}.train.start_from: this run would replace that file; copy it, and name the copy")
-    if "compare_with" not in experiment.evaluate.model_fields_set:
-        default = experiment.evaluate.compare_with
-        raise JdsrError(
-            f"{where}.evaluate.compare_with: missing, and dvc.yaml needs it; for no other model, use {default}"
-        )
     try:
         experiment.evaluate.check_task(dataset.task)
     except ValueError as error:

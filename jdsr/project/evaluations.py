@@ -1,43 +1,126 @@
-"""Evaluating one experiment of params.yaml, from its files to its results folder."""
+"""Evaluating one experiment of params.yaml: finding the weights that it names, and scoring only what is not scored."""
 
-from pathlib import Path
+import json
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
 
-from jdsr.base.hashing import hash_file
+from safetensors import SafetensorError, safe_open
+
 from jdsr.base.layout import dataset_folder, evaluate_folder, train_folder
 from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
-from jdsr.evaluation.contender import baselines
-from jdsr.evaluation.evaluate import evaluate
-from jdsr.evaluation.protocol import CLASSICAL_ONLY, EvaluateSettings
-from jdsr.evaluation.scores import MODEL, Scores
-from jdsr.models.network import Network
-from jdsr.models.weights import load_weights, read_description
-from jdsr.settings import Params
-from jdsr.training.record import WEIGHTS
+from jdsr.evaluation.plan import Plan, Trained
+from jdsr.evaluation.protocol import EvaluateSettings
+from jdsr.evaluation.scores import ENSEMBLE, MODEL, START, Scores, write_scores
+from jdsr.project.resolve import weights_path
+from jdsr.settings import Params, parse
+from jdsr.training.record import WEIGHTS, read_record
+
+if TYPE_CHECKING:
+    from jdsr.evaluation.evaluate import Evaluation
+
+TAKEN_NAMES = (MODEL, ENSEMBLE, START, "bicubic", "bilinear", "malvar", "demosaicnet")
 
 
 def evaluate_experiment(params: Params, experiment: str) -> Scores:
+    """Today's scores. Stored ones are kept if their inputs are the same and our code still does the same."""
+    plan, folder = _read_plan(params, experiment), evaluate_folder(experiment)
+
+    def load() -> "Evaluation":
+        from jdsr.evaluation.evaluate import Evaluation  # on use: torch takes seconds to import
+
+        try:
+            return Evaluation(plan)
+        except JdsrError as error:
+            raise JdsrError(f"active.experiments.{experiment}.evaluate: {error}") from None
+
+    scores = plan.earlier_scores(folder)
+    if not (scores and scores.proof) or scores.proof.changed_parts(plan.code, lambda: load().take_probe()):
+        return load().run(folder)
+    scores = scores.model_copy(update={"demonstration": plan.demonstration, "settings": plan.settings})
+    write_scores(folder, scores)
+    return scores
+
+
+def compared_weights(params: Params, experiment: str) -> dict[str, Path]:
+    """The files that `compare_with` names, by their rows' names. Another experiment's may not exist yet."""
+    by_experiment, found = _experiments_weights(params), {}
+    for model in dict.fromkeys(_settings(params, experiment).compare_with):
+        owners = [name for name, path in by_experiment.items() if Path(model).resolve() == path.resolve()]
+        if owners or (model in by_experiment and model != experiment):
+            name = owners[0] if owners else model
+            path = by_experiment[name]
+        else:
+            try:
+                path = weights_path(model)
+            except JdsrError as error:
+                others = ", ".join(name for name in by_experiment if name != experiment)
+                also = f"; or name another experiment ({others})" if others else ""
+                raise JdsrError(f"active.experiments.{experiment}.evaluate.compare_with: {error}{also}") from None
+            name = path.parent.parent.name if path.parts[-2:] == ("train", WEIGHTS) else path.stem
+            name = model if model.startswith("models:/") else name
+        if not name or name in TAKEN_NAMES or name in found:
+            name = f"{model} (weights)"
+        found[name] = path
+    return found
+
+
+def _read_plan(params: Params, experiment: str) -> Plan:
+    where, weights = f"active.experiments.{experiment}", _experiments_weights(params)
+    entry, record = params.get(dict[str, Any], where), read_record(train_folder(experiment))
+    # Weights never choose code to run. Only the network files of this profile's experiments are trusted.
+    blocks = params.get(dict[str, dict], "active.experiments")
+    files = {weights[name]: (block.get("network") or {}).get("file") for name, block in blocks.items()}
+    trusted = {record.settings["network"]["file"], *files.values()}
+
+    def trained(path: Path) -> Trained:
+        file = _network_file(path)
+        file = files.get(path) or file
+        if PurePosixPath(file).parent == PurePosixPath("jdsr/models"):
+            return Trained(path)
+        if file not in trusted:
+            raise JdsrError(f"{path}: made by {file}, which is neither built in nor an experiment's network file")
+        if not Path(file).is_file():
+            raise JdsrError(f"{path}: made by {file}, which is missing; put that file back")
+        return Trained(path, file)
+
+    found = {name: trained(path) for name, path in compared_weights(params, experiment).items()}
+    notes, start_from = [], (entry.get("train") or {}).get("start_from")
+    if start_from:
+        starts = []
+        with suppress(JdsrError):  # it may be an experiment, a file, or both, and the run knows which by its hash
+            starts += [trained(weights[start_from])] if start_from in weights else []
+        with suppress(JdsrError):
+            starts += [trained(weights_path(str(start_from)))]
+        if same := [start for start in starts if start.sha256 == getattr(record, "start_sha256", None)]:
+            found[START] = same[0]
+        else:
+            notes.append(f"the start is not scored, since {start_from} is not known to be what this run began from")
+    return Plan(
+        dataset=Dataset(dataset_folder(params.get(str, f"{where}.dataset"))),
+        settings=_settings(params, experiment),
+        trained=found | {MODEL: trained(weights[experiment])},
+        demonstration=params.get(bool, "active.demonstration"),
+        notes=notes,
+    )
+
+
+def _settings(params: Params, experiment: str) -> EvaluateSettings:
     where = f"active.experiments.{experiment}"
-    settings = params.get(EvaluateSettings, f"{where}.evaluate")
-    dataset = Dataset(dataset_folder(params.get(str, f"{where}.dataset")))
-    network_file = params.get(str, f"{where}.network.file")
-    weights = train_folder(experiment) / WEIGHTS
-    network = load_weights(weights, network_file)
+    return parse(EvaluateSettings, params.get(dict[str, Any], where).get("evaluate") or {}, f"{where}.evaluate")
+
+
+def _experiments_weights(params: Params) -> dict[str, Path]:
+    return {name: train_folder(name) / WEIGHTS for name in params.get(dict[str, Any], "active.experiments")}
+
+
+def _network_file(weights: Path) -> str:
+    """As the weights name it. `read_description` would import torch."""
+    if not weights.is_file():
+        raise JdsrError(f"{weights}: not found; run `dvc repro` to train it, or `dvc pull` to fetch it")
     try:
-        others = baselines(dataset.task, settings.demosaicers, _compared(settings.compare_with, network_file))
-    except JdsrError as error:
-        raise JdsrError(f"{where}.evaluate: {error}") from None
-    demonstration = params.get(bool, "active.demonstration")
-    return evaluate(network, hash_file(weights), others, dataset, settings, evaluate_folder(experiment), demonstration)
-
-
-def _compared(weights: str, network_file: str) -> dict[str, Network]:
-    """The other weights, named for their experiment or their file. They may share this experiment's own code."""
-    if weights == CLASSICAL_ONLY:
-        return {}
-    path = Path(weights)
-    network = read_description(path).network
-    if not network.is_built_in and network.file != network_file:
-        raise JdsrError(f"{path}: made by {network.file}; compare with a built-in network, or this experiment's")
-    name = path.parent.parent.name if path.parts[-2:] == ("train", WEIGHTS) else path.stem
-    return {weights if name in (MODEL, "bicubic", "") else name: load_weights(path, network.file)}
+        with safe_open(weights, "numpy") as file:
+            return json.loads(file.metadata()["jdsr"])["network"]["file"]
+    except (SafetensorError, KeyError, TypeError, ValueError):
+        raise JdsrError(f"{weights}: not a whole jdsr weights file; use a weights.safetensors from training") from None

@@ -1,10 +1,12 @@
 """From what a user calls a model to its network."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jdsr.errors import JdsrError
-from jdsr.models.network import Network
-from jdsr.models.weights import load_weights
+
+if TYPE_CHECKING:
+    from jdsr.models.network import Network
 
 SHIPPED = Path(__file__).resolve().parents[1] / "weights"
 
@@ -30,5 +32,7 @@ def weights_path(model: str) -> Path:
     return path
 
 
-def resolve_model(model: str, network_file: str | None = None) -> Network:
+def resolve_model(model: str, network_file: str | None = None) -> "Network":
+    from jdsr.models.weights import load_weights  # on use: finding a file needs no torch
+
     return load_weights(weights_path(model), network_file)

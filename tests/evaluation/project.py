@@ -53,7 +53,13 @@ def write_training(experiment, task, steps=50, seed=0):
     for row in history[9::10]:
         row["validation_psnr"] = 30 - 10 / row["step"]
     record = RunRecord(
-        key="k", settings={}, data={}, precision="float32", best_step=steps, best_validation_psnr=29.8, seconds=5
+        key="k",
+        settings={"network": {"file": "jdsr/models/compact.py"}},
+        data={},
+        precision="float32",
+        best_step=steps,
+        best_validation_psnr=29.8,
+        seconds=5,
     )
     write_record(train_folder(experiment), record, history)
     return network

@@ -1,5 +1,7 @@
 """The parts of a comparison: gains, costs, self-ensemble, examples and the papers' other networks."""
 
+import time
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from scipy import stats
 from jdsr.errors import JdsrError
 from jdsr.evaluation.contender import Contender, baselines, count_flops, count_parameters, self_ensemble, views
 from jdsr.evaluation.examples import Candidate, ExampleChooser, hardest_crop
+from jdsr.evaluation.protocol import Protocol
 from jdsr.evaluation.scores import paired_gain
 from jdsr.inference.restorer import Restorer
 from jdsr.models.network import to_tensor
@@ -63,6 +66,23 @@ def test_flops_count_two_for_a_multiply_add_whatever_the_fast_path():
     assert all(parameter.is_cpu for parameter in espcn.parameters())
 
 
+def test_time_is_the_processors_and_leaves_out_a_cold_first_call():
+    network, calls, threads = random_network("espcn", X4, width=8), [], torch.get_num_threads()
+    contender = Contender(network)
+    plain = contender.seconds_per_pixel() * 120**2
+
+    def dawdle(*_):
+        end = time.thread_time() + (0 if calls else 0.2 + plain)
+        while time.thread_time() < end:
+            pass
+        calls.append(torch.get_num_threads())
+        time.sleep(0.1)  # as when another program has the core
+
+    network.register_forward_hook(dawdle)
+    assert 0 < contender.seconds_per_pixel() * 120**2 < plain + 0.08
+    assert set(calls) == {1} and torch.get_num_threads() == threads
+
+
 def test_examples_are_the_extremes_and_show_the_largest_error(tmp_path):
     truth = np.zeros((300, 205, 3), np.uint8)
     model = truth.copy()
@@ -71,8 +91,10 @@ def test_examples_are_the_extremes_and_show_the_largest_error(tmp_path):
     assert strip.shape == (96, 3 * 96, 3) and strip[:, 96:192].max() == 9
     chooser = ExampleChooser()
     for name, psnr, gain in [("a", 30, 1), ("b", 35, 3), ("c", 20, -1), ("d", 25, 0)]:
-        chooser.offer(Candidate(name, "bicubic", psnr, gain, strip))
-    chosen = {example.picture: example.reasons for example in chooser.save(tmp_path, "set")}
+        chooser.offer(Candidate(name, "bicubic", psnr, gain, False, lambda: (truth, model, truth)))
+    examples = chooser.save(tmp_path, Protocol(shave=0))
+    assert examples[0].crop_psnr == pytest.approx((100, 10 * np.log10(255**2 * 96**2 / 81)))
+    chosen = {example.picture: example.reasons for example in examples}
     assert chosen == {"b": ["largest gain"], "c": ["smallest gain", "lowest PSNR"]}
 
 

@@ -109,6 +109,11 @@ def test_a_demosaicer_goes_before_any_model(score, capsys):
     assert "give a x1 model" in refusal("--model", WEIGHTS, "--demosaic", WEIGHTS)
 
 
+def test_no_memory_names_the_picture(monkeypatch):
+    monkeypatch.setattr("jdsr.evaluation.protocol.ssim", lambda *_: np.empty(2**60, np.uint8))
+    assert "truth/p1.png: out of memory" in refusal("--outputs", "out")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

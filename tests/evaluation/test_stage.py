@@ -10,6 +10,7 @@ from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio
 
 import stages.results
+from jdsr.base.atomic import write_json
 from jdsr.base.hashing import hash_file
 from jdsr.base.layout import evaluate_folder, train_folder
 from jdsr.errors import JdsrError
@@ -18,6 +19,7 @@ from jdsr.evaluation.evaluate import score_validation
 from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.evaluation.scores import read_scores
 from jdsr.models.weights import save_weights
+from jdsr.project.evaluations import compared_weights
 from jdsr.settings import parse
 from jdsr.task import Task
 from tests.evaluation.project import JOINT, X4, photographs, write_dataset, write_params, write_training
@@ -74,6 +76,7 @@ def test_validation_agrees_with_the_stage_and_needs_no_test_picture(tmp_path):
     network = write_training("net", X4)
     block = {"protocol": "luma", "crop": 48, "self_ensemble": True}
     methods = run(tmp_path, block).sets["valid"].methods
+    assert methods["model"].psnr != methods["model, self-ensemble"].psnr
     (dataset.folder / "truth" / dataset.split("test")[0].file).unlink()
     assert score_validation({"it": network}, dataset, EvaluateSettings(**block)) == pytest.approx(
         {"it": methods["model"].means["psnr"], "classical": methods["bicubic"].means["psnr"]}
@@ -96,6 +99,54 @@ def test_other_weights_take_the_place_that_their_task_fits(tmp_path, task, rows)
     write_training("other", task, seed=1)
     costs = run(tmp_path, {"compare_with": "results/other/train/weights.safetensors"}).costs
     assert [name for name, cost in costs.items() if cost.kind == "learned"] == rows
+
+
+def test_compare_with_takes_experiments_shipped_models_and_files(tmp_path, capsys):
+    write_dataset("d", X4, {"valid": photographs(2)})
+    for seed, name in enumerate(["net", "other", "start"]):
+        write_training(name, X4, seed=seed)
+    shutil.copy(train_folder("start") / "weights.safetensors", "other.safetensors")
+    listed = ["other", "x4", "other.safetensors", "start", "jdsr/models/classical.py"]
+    params = write_params(tmp_path, {"net": ("d", {"compare_with": listed}), "other": ("d", {}), "start": ("d", None)})
+    assert compared_weights(params, "other") == compared_weights(params, "start") == {}
+    assert compared_weights(params, "net")["other"] == train_folder("other") / "weights.safetensors"
+    stages.results.run_evaluate(params, "net")
+    scores = read_scores(evaluate_folder("net"))
+    assert list(scores.sets["valid"].gains) == [
+        "bicubic",
+        "other",
+        "x4",
+        "other.safetensors (weights)",
+        "start (weights)",
+    ]
+    assert scores.origins["x4"].network["file"] == "jdsr/models/compact.py"
+    assert "over x4: the model LOSES to it" in capsys.readouterr().out
+    with pytest.raises(JdsrError, match=r"compare_with: nothing: no such model"):
+        run(tmp_path, {"compare_with": "nothing"})
+
+
+def test_scores_of_format_1_open_whole_and_are_then_made_anew(tmp_path):
+    released = json.loads((ROOT / "tests/evaluation/scores_format_1.json").read_text())
+    write_json(evaluate_folder("net") / "scores.json", released)
+    scores = read_scores(evaluate_folder("net"))
+    assert scores.subject == "model, self-ensemble" and scores.costs[scores.subject].kind == "ensemble"
+    assert scores.sets["valid"].methods[scores.subject].model_dump() == released["sets"]["valid"]["methods"]["model"]
+    assert scores.settings.compare_with == () and "wall time" in scores.timing
+
+    write_dataset("d", X4, {"valid": photographs(2)})
+    write_training("net", X4)
+    again = run(tmp_path, released["settings"]).sets["valid"].methods
+    for name in ("bicubic", "model, self-ensemble"):
+        assert again[name].means == pytest.approx(scores.sets["valid"].methods[name].means, abs=1e-3)
+
+
+def test_grey_pictures_in_colour_files_are_noted_under_luma(tmp_path):
+    dataset = write_dataset("d", X4, {"valid": {"ash": photographs(1)["p0"][..., [1, 1, 1]], **photographs(2)}})
+    index = dataset.folder / "truth/index.json"
+    index.write_text(index.read_text().replace('"grey": true', '"grey": false'))
+    write_training("net", X4)
+    assert run(tmp_path, {"protocol": "luma"}).sets["valid"].notes[0].endswith("a grey file: ash")
+    assert run(tmp_path, {"protocol": "rgb"}).sets["valid"].notes == []
 
 
 def test_weights_for_another_scale_are_refused(tmp_path):
@@ -121,6 +172,14 @@ def test_a_users_network_loads_from_the_experiments_file_only(tmp_path):
         stages.results.run_evaluate(params, "net")
 
 
+def test_damaged_ground_truth_gets_no_score(tmp_path):
+    dataset = write_dataset("d", X4, {"valid": photographs(1)})
+    write_training("net", X4)
+    np.save(dataset.folder / "truth/0.npy", np.zeros((64, 80, 3), np.uint8))
+    with pytest.raises(JdsrError, match=r"0\.npy"):
+        run(tmp_path, {})
+
+
 def test_a_diverged_network_gets_no_score():
     network = random_network("compact", X4, width=4, blocks=0)
     network.tail.bias.fill_(torch.nan)
@@ -135,11 +194,13 @@ def test_a_picture_too_small_to_score_is_named(tmp_path):
         run(tmp_path, {})
 
 
-def test_memory_does_not_grow_with_the_number_of_pictures(tmp_path):
+def test_memory_does_not_grow_with_the_number_of_pictures(tmp_path, monkeypatch):
+    monkeypatch.setattr("jdsr.evaluation.contender.TIMED_SIDE", 24)
     write_training("net", X4)
     peaks = []
     for count in (3, 3, 30):  # the first run pays for imports
-        shutil.rmtree("data", ignore_errors=True)
+        for made in ("data", ".jdsr", evaluate_folder("net")):
+            shutil.rmtree(made, ignore_errors=True)
         write_dataset("d", X4, {"valid": photographs(count, side=128)})
         tracemalloc.start()
         run(tmp_path, {"protocol": "luma"})
@@ -153,7 +214,7 @@ def test_memory_does_not_grow_with_the_number_of_pictures(tmp_path):
     [
         ({"protocl": "rgb"}, "did you mean 'protocol'"),
         ({"crop": 10}, "at least 19"),
-        ({"compare_with": None}, "jdsr/models/classical.py for none"),
+        ({"compare_with": {"a": 1}}, "compare_with.0: must be a valid string"),
         ({"demosaicers": ["flexisp"]}, "must be 'demosaicnet'"),
     ],
 )
