@@ -10,8 +10,8 @@ from jdsr.errors import JdsrError
 
 if TYPE_CHECKING:
     from jdsr.files.picture import Picture
-    from jdsr.inference.canvas import Progress
     from jdsr.inference.outputs import Job
+    from jdsr.inference.restorer import Progress
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, required: bool = False) -> None:

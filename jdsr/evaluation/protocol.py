@@ -10,9 +10,8 @@ from pydantic import Field, field_validator, model_validator
 
 from jdsr.errors import JdsrError
 from jdsr.imaging.cfa import is_bayer
-from jdsr.imaging.ciede2000 import ciede2000
 from jdsr.imaging.colour import GREY_WEIGHTS, luma
-from jdsr.imaging.metrics import WINDOW, psnr, ssim
+from jdsr.imaging.metrics import WINDOW, ciede2000, psnr, ssim
 from jdsr.settings import Settings
 from jdsr.task import Task
 

@@ -78,13 +78,9 @@ def _decode(path: Path) -> Picture:
     # By content, since pictures from the web often bear the wrong suffix.
     with path.open("rb") as file:
         start = file.read(12)
-    if start[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
-        from jdsr.files.tiff import read_tiff
+    from jdsr.files.decoders import TIFF_STARTS, read_bitmap, read_tiff
 
-        return read_tiff(path)
-    from jdsr.files.bitmap import read_bitmap
-
-    return read_bitmap(path, start)
+    return read_tiff(path) if start.startswith(TIFF_STARTS) else read_bitmap(path, start)
 
 
 def _refuse_folder(error: OSError) -> None:

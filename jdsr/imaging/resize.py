@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from jdsr.imaging.colour import to_uint8
-from jdsr.imaging.cubic import cubic
+from jdsr.imaging.kernels import cubic
 
 BLOCK = 32  # output rows a matrix product: large enough for BLAS, small enough to skip the zeros
 

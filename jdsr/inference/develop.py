@@ -5,15 +5,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from jdsr.camera.finish import ToSrgb
-from jdsr.camera.mosaic import Mosaic, Stated, find_shift, pattern_name
+from jdsr.camera.mosaic import Mosaic, Stated, ToSrgb, find_shift, pattern_name
 from jdsr.camera.sensor import read_sensor
 from jdsr.errors import JdsrError
 from jdsr.files.picture import Picture, upright
 from jdsr.files.read import is_raw, read_picture
 from jdsr.files.write import check_writable, format_of, srgb_profile, write_picture
-from jdsr.inference.canvas import Progress, new_canvas, paint, to_pixels
-from jdsr.inference.restorer import Restorer
+from jdsr.inference.restorer import Progress, Restorer, new_canvas, paint, to_pixels
 from jdsr.models.classical import pad_periodic
 from jdsr.models.network import Network
 

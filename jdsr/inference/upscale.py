@@ -11,8 +11,7 @@ from jdsr.files.picture import Picture
 from jdsr.files.read import is_raw, read_picture
 from jdsr.files.write import check_writable, srgb_profile, write_picture
 from jdsr.imaging.colour import GREY_WEIGHTS, to_float
-from jdsr.inference.canvas import Progress, new_canvas, paint, to_pixels
-from jdsr.inference.restorer import Restorer, restore_tiles
+from jdsr.inference.restorer import Progress, Restorer, new_canvas, paint, restore_tiles, to_pixels
 from jdsr.models.classical import ENLARGE_HALO, Enlarge
 from jdsr.models.network import TILE, Geometry, Network, to_tensor
 

@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from jdsr.imaging.cfa import is_bayer
-from jdsr.imaging.cubic import cubic
-from jdsr.imaging.demosaic import bilinear_kernels, malvar_kernels
+from jdsr.imaging.kernels import bilinear_kernels, cubic, malvar_kernels
 from jdsr.task import Task
 
 ENLARGE_HALO = 2
@@ -47,7 +46,7 @@ def pad_periodic(pictures: Tensor, period: int, top: int, bottom: int, left: int
 
 
 class Demosaic(nn.Module):
-    """Applies kernels from `jdsr.imaging.demosaic` to a mosaic of whole periods."""
+    """Applies kernels from `jdsr.imaging.kernels` to a mosaic of whole periods."""
 
     kernels: Tensor
 

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from jdsr.imaging.demosaic import bilinear_kernels
+from jdsr.imaging.kernels import bilinear_kernels
 from jdsr.models.classical import Demosaic, Enlarge, Interpolate
 from jdsr.models.layers import CARRIED, Conv3x3, carry, start_at_zero, start_on_detail, with_skip
 from jdsr.models.network import Geometry, Network

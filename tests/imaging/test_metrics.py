@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage import color, data, metrics
 
-from jdsr.imaging.ciede2000 import ciede2000, lab_difference
-from jdsr.imaging.metrics import TILE, psnr, ssim
+from jdsr.imaging.metrics import TILE, ciede2000, lab_difference, psnr, ssim
 
 
 def reference_ssim(truth, output):

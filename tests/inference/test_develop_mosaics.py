@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import jdsr
-from jdsr.camera.finish import ToSrgb
-from jdsr.camera.mosaic import Stated
+from jdsr.camera.mosaic import Stated, ToSrgb
 from jdsr.errors import JdsrError
 from jdsr.imaging.cfa import BAYER_PHASES, cfa_tile, sample_mosaic
 from jdsr.imaging.colour import linear_to_srgb, quantise, srgb_to_linear, to_float, to_uint8

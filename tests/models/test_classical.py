@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jdsr.imaging.cfa import BAYER_PHASES, NAMED, cfa_tile, sample_mosaic
-from jdsr.imaging.demosaic import bilinear_kernels, malvar_kernels
+from jdsr.imaging.kernels import bilinear_kernels, malvar_kernels
 from jdsr.imaging.resize import resize
 from jdsr.models.classical import Demosaic, Enlarge
 from jdsr.models.network import to_array, to_tensor

@@ -1,8 +1,17 @@
-"""Classical linear demosaicing, as kernels: (3, period, period, size, size), one for each colour and site."""
+"""The kernels of classical interpolation: bicubic, and linear demosaicing.
+
+Demosaicing kernels have the shape (3, period, period, size, size): one for each colour and site.
+"""
 
 import itertools
 
 import numpy as np
+
+
+def cubic(distance: np.ndarray) -> np.ndarray:
+    """Keys' kernel with a = -0.5."""
+    x = np.abs(distance)
+    return np.where(x <= 1, (1.5 * x - 2.5) * x * x + 1, np.where(x < 2, ((2.5 - 0.5 * x) * x - 4) * x + 2, 0))
 
 
 def bilinear_kernels(tile: np.ndarray) -> np.ndarray:
