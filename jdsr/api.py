@@ -72,7 +72,7 @@ def upscale(
 def _target(source: PathLike | np.ndarray, output: PathLike | None, overwrite: bool) -> Path | None:
     if output is None:
         return None
-    check_output(Path(output), [] if isinstance(source, np.ndarray) else [Path(source)], overwrite)
+    check_output(Path(output), None if isinstance(source, np.ndarray) else Path(source), overwrite)
     return Path(output)
 
 

@@ -41,6 +41,7 @@ def develop_options(parser: argparse.ArgumentParser) -> None:
 def run_develop(arguments: argparse.Namespace) -> int:
     from jdsr.camera.mosaic import Stated
     from jdsr.files.read import is_raw
+    from jdsr.files.write import DEVELOP
     from jdsr.inference.outputs import plan_jobs
 
     stated = Stated(arguments.cfa, arguments.encoding, arguments.black, arguments.white, arguments.white_balance)
@@ -48,6 +49,7 @@ def run_develop(arguments: argparse.Namespace) -> int:
     jobs = plan_jobs(
         arguments.inputs,
         arguments.output,
+        command=DEVELOP,
         wanted=lambda path: is_raw(path) == raws,  # cameras put a JPEG beside each raw
         kind=arguments.format,
         default_kind="tif" if raws else "png",
@@ -68,11 +70,13 @@ def upscale_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run_upscale(arguments: argparse.Namespace) -> int:
+    from jdsr.files.write import UPSCALE
     from jdsr.inference.outputs import plan_jobs
 
     jobs = plan_jobs(
         arguments.inputs,
         arguments.output,
+        command=UPSCALE,
         wanted=lambda path: True,
         kind=arguments.format,
         default_kind="png",
@@ -114,7 +118,9 @@ def add_file_arguments(parser: argparse.ArgumentParser, inputs: str, default_for
         "-o", "--output", required=True, metavar="OUT", help="a file for one input file, otherwise a folder"
     )
     parser.add_argument("--format", choices=["png", "tif", "jpg"], help=f"default: OUT's suffix, or {default_format}")
-    parser.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace outputs, but no original among inputs"
+    )
     add_model_arguments(parser)
 
 

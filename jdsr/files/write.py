@@ -1,17 +1,21 @@
-"""Writing pictures, with their depth, alpha, colour profile and shot data wherever the format can hold them."""
+"""Writing pictures with their depth, alpha, colour profile and shot data, and knowing our own files again."""
 
+import io
 import struct
+import warnings
 import zlib
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image
+import tifffile
+from PIL import ExifTags, Image, JpegImagePlugin
 
 from jdsr.base.atomic import atomic_path
 from jdsr.errors import JdsrError
+from jdsr.files.decoders import TIFF_STARTS
 from jdsr.files.picture import Picture, from_samples
 from jdsr.imaging.colour import quantise, to_float, to_uint8
 
@@ -20,8 +24,24 @@ LONGEST_SIDE = {"jpg": 65_500, "png": 1_000_000, "tif": 2**32 - 1}
 JPEG_QUALITY = 95
 STRIP_ROWS = 64
 PNG_HEADER_BYTES = 33
+PNG_FILTER_UP = b"\2"
+PROFILE_DATE = struct.pack(">6H", 2000, 1, 1, 0, 0, 0)  # fixed, so that equal pictures give equal files
+
+# A result names its maker in the Software tag. Results of 0.2.0 do not say which command made them.
+DEVELOP, UPSCALE, EITHER_COMMAND = "jdsr develop", "jdsr upscale", "jdsr"
+SOFTWARE = ExifTags.Base.Software
 
 Shot = dict[ExifTags.Base, str | int | float]
+
+
+class CheckedFile(io.BufferedWriter):
+    """Hides its descriptor. Given one, Pillow and NumPy write to it directly, and miss a disk that fills at the end."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(str(path), "w"))
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
 
 
 def format_of(path: Path) -> str:
@@ -45,29 +65,82 @@ def write_picture(path: Path, picture: Picture, shot: Shot | None = None) -> Non
     write = {"png": _write_png, "tif": _write_tiff, "jpg": _write_jpeg}[format_of(path)]
     if picture.pixels.dtype.kind == "f":
         picture = from_samples(quantise(picture.samples(), np.uint16), picture.icc)
-    with atomic_path(path) as partial:
-        write(partial, picture, shot or {})
+    with atomic_path(path) as partial, CheckedFile(partial) as file:
+        write(file, picture, shot or {})
 
 
 def srgb_profile() -> bytes:
     profile = imagecodecs.cms_profile("srgb")
-    # A fixed creation date, so that equal pictures give equal files.
-    return profile[:24] + struct.pack(">6H", 2000, 1, 1, 0, 0, 0) + profile[36:]
+    return profile[:24] + PROFILE_DATE + profile[36:]
 
 
-def _write_tiff(path: Path, picture: Picture, shot: Shot) -> None:
-    import tifffile
+def made_by(path: Path) -> str | None:
+    """The command that wrote this picture. None for anyone else's file, and wherever there is doubt."""
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            start = file.read(4)
+            file.seek(0)
+            if start in TIFF_STARTS:
+                with tifffile.TiffFile(file) as tiff:
+                    software = tiff.pages.first.software
+            else:
+                software = _png_software(file) if start == b"\x89PNG" else _jpeg_software(file)
+    except Exception:  # decoders meet damage and other formats with errors of every type
+        return None
+    return software if software in (DEVELOP, UPSCALE, EITHER_COMMAND) else None
 
+
+def _png_software(file: BinaryIO) -> str | None:
+    """0.2.0 left no mark in a PNG, but its encoder's rare settings give the very same bytes again."""
+    file.seek(PNG_HEADER_BYTES)
+    exif = Image.Exif()
+    while True:
+        length, kind = struct.unpack(">I4s", file.read(8))
+        if kind not in (b"iCCP", b"eXIf"):
+            break
+        content = file.read(length + 4)[:-4]
+        if kind == b"eXIf":
+            exif.load(content)
+    if SOFTWARE in exif or kind != b"IDAT":
+        return exif.get(SOFTWARE)
+    pixels_at = file.tell() - 8
+    # The first row's filter rules out nearly every other PNG without decoding it.
+    if zlib.decompressobj().decompress(file.read(min(length, 1024)), 1) != PNG_FILTER_UP:
+        return None
+    file.seek(0)
+    whole = file.read()
+    again = _encode_png(imagecodecs.png_decode(whole))
+    return EITHER_COMMAND if memoryview(whole)[pixels_at:] == again[PNG_HEADER_BYTES:] else None
+
+
+def _jpeg_software(file: BinaryIO) -> str | None:
+    """0.2.0 left no mark in a JPEG. Those that it developed have both our dated profile and our quality."""
+    image = JpegImagePlugin.JpegImageFile(file)
+    if software := image.getexif().get(SOFTWARE):
+        return software
+    if (image.info.get("icc_profile") or b"")[24:36] != PROFILE_DATE or JpegImagePlugin.get_sampling(image) != 0:
+        return None
+    sample = io.BytesIO()
+    Image.new("RGB", (1, 1)).save(sample, "JPEG", quality=JPEG_QUALITY)
+    sample.seek(0)
+    return EITHER_COMMAND if image.quantization == JpegImagePlugin.JpegImageFile(sample).quantization else None
+
+
+def _write_tiff(file: BinaryIO, picture: Picture, shot: Shot) -> None:
+    samples = _flat_if_grey(picture.samples())
     # Uncompressed: deflate takes seconds on 16-bit pictures and saves little.
     tifffile.imwrite(
-        path,
-        _flat_if_grey(picture.samples()),
+        file,
+        (samples[top : top + STRIP_ROWS].tobytes() for top in range(0, len(samples), STRIP_ROWS)),
+        shape=samples.shape,
+        dtype=samples.dtype,
+        bigtiff=samples.nbytes > 2**32 - 2**25,  # tifffile's own rule, which it cannot apply to strips
         photometric="minisblack" if picture.grey else "rgb",
         extrasamples=None if picture.alpha is None else ["unassalpha"],
         rowsperstrip=STRIP_ROWS,
         iccprofile=picture.icc,
-        extratags=[_tiff_tag(tag, value) for tag, value in shot.items()],
-        software="jdsr",
+        extratags=[_tiff_tag(tag, value) for tag, value in shot.items() if tag != SOFTWARE],
+        software=str(shot.get(SOFTWARE, "")) or False,
         metadata=None,
     )
 
@@ -79,33 +152,37 @@ def _tiff_tag(tag: int, value: str | int | float) -> tuple[int, str, int, object
     return (tag, "s", 0, value.encode(), True) if isinstance(value, str) else (tag, "H", 1, value, True)
 
 
-def _write_png(path: Path, picture: Picture, shot: Shot) -> None:
-    samples = np.ascontiguousarray(_flat_if_grey(picture.samples()))
+def _write_png(file: BinaryIO, picture: Picture, shot: Shot) -> None:
+    encoded = _encode_png(_flat_if_grey(picture.samples()))
+    file.write(encoded[:PNG_HEADER_BYTES])
+    if picture.icc:
+        file.write(_png_chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(picture.icc)))
+    if shot:
+        file.write(_png_chunk(b"eXIf", _exif(shot).removeprefix(b"Exif\0\0")))
+    file.write(encoded[PNG_HEADER_BYTES:])
+
+
+def _encode_png(samples: np.ndarray) -> Any:
+    samples = np.ascontiguousarray(samples)
     # Into a buffer of our own, of which only the used part takes memory; the encoder would copy its own.
     buffer: Any = np.empty(samples.nbytes * 9 // 8 + 2 * len(samples) + 4096, np.uint8).data
-    encoded = imagecodecs.png_encode(
+    return imagecodecs.png_encode(
         samples, level=1, strategy=imagecodecs.PNG.STRATEGY.RLE, filter=imagecodecs.PNG.FILTER.UP, out=buffer
     )
-    with path.open("wb") as file:
-        file.write(encoded[:PNG_HEADER_BYTES])
-        if picture.icc:
-            file.write(_png_chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(picture.icc)))
-        if shot:
-            file.write(_png_chunk(b"eXIf", _exif(shot).removeprefix(b"Exif\0\0")))
-        file.write(encoded[PNG_HEADER_BYTES:])
 
 
 def _png_chunk(kind: bytes, content: bytes) -> bytes:
     return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
 
 
-def _write_jpeg(path: Path, picture: Picture, shot: Shot) -> None:
+def _write_jpeg(file: BinaryIO, picture: Picture, shot: Shot) -> None:
     height, width, _ = picture.pixels.shape
     image = Image.new("L" if picture.grey else "RGB", (width, height))
     for top in range(0, height, STRIP_ROWS):
         strip = _flat_if_grey(picture.pixels[top : top + STRIP_ROWS])
         image.paste(Image.fromarray(strip if strip.dtype == np.uint8 else to_uint8(to_float(strip))), (0, top))
-    image.save(path, quality=JPEG_QUALITY, subsampling=0, icc_profile=picture.icc, exif=_exif(shot) if shot else b"")
+    exif = _exif(shot) if shot else b""
+    image.save(file, "JPEG", quality=JPEG_QUALITY, subsampling=0, icc_profile=picture.icc, exif=exif)
 
 
 def _exif(shot: Shot) -> bytes:

@@ -10,7 +10,7 @@ from jdsr.camera.sensor import read_sensor
 from jdsr.errors import JdsrError
 from jdsr.files.picture import Picture, upright
 from jdsr.files.read import is_raw, read_picture
-from jdsr.files.write import check_writable, format_of, srgb_profile, write_picture
+from jdsr.files.write import DEVELOP, SOFTWARE, check_writable, format_of, srgb_profile, write_picture
 from jdsr.inference.restorer import Progress, Restorer, new_canvas, paint, to_pixels
 from jdsr.models.classical import pad_periodic
 from jdsr.models.network import Network
@@ -65,7 +65,7 @@ class Developer:
             paint(as_on_sensor, pieces, lambda piece: finish(piece[0].numpy()), progress, origin)
         picture = Picture(_with_square_pixels(pixels, mosaic), icc=srgb_profile())
         if output:
-            write_picture(output, picture, mosaic.shot)
+            write_picture(output, picture, mosaic.shot | {SOFTWARE: DEVELOP})
         return picture
 
     def _shift(self, name: object, mosaic: Mosaic) -> tuple[int, int]:

@@ -1,15 +1,18 @@
-"""Which file each input becomes, and the promise that nothing is overwritten unasked."""
+"""Which file each input becomes, and the promise that no original is overwritten, nor anything else unasked."""
 
 import itertools
+import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from jdsr.errors import JdsrError
-from jdsr.files.read import find_pictures
-from jdsr.files.write import FORMATS, format_of
+from jdsr.files.read import find_pictures, is_raw
+from jdsr.files.write import EITHER_COMMAND, FORMATS, format_of, made_by
+
+NAMES_IN_A_NOTE = 5
 
 
 @dataclass(frozen=True)
@@ -19,13 +22,20 @@ class Job:
     refusal: str | None = None  # why it must not be done
 
 
-def check_output(output: Path, sources: Iterable[Path], overwrite: bool) -> None:
-    if refusal := _refusal(output, {_identity(source) for source in sources}, overwrite):
+def check_output(output: Path, source: Path | None, overwrite: bool) -> None:
+    """For one output that the user named."""
+    if refusal := _named_refusal(output, source, overwrite):
         raise JdsrError(refusal)
 
 
 def plan_jobs(
-    inputs: list[Path], out: str, wanted: Callable[[Path], bool], kind: str | None, default_kind: str, overwrite: bool
+    inputs: list[Path],
+    out: str,
+    command: str,
+    wanted: Callable[[Path], bool],
+    kind: str | None,
+    default_kind: str,
+    overwrite: bool,
 ) -> list[Job]:
     """`wanted` picks among a folder's pictures, and `kind` is the format that the user asked for."""
     target = Path(out)
@@ -34,30 +44,64 @@ def plan_jobs(
             target = target.with_suffix(f".{kind or default_kind}")
         if kind not in (None, format_of(target)):
             raise JdsrError(f"{target}: the name does not match --format {kind}; change one, or leave out --format")
-        outputs = {inputs[0]: target}
-    elif target.is_file() or (target.suffix.lower() in FORMATS and not target.exists()):
+        return [Job(inputs[0], target, _named_refusal(target, inputs[0], overwrite))]
+    if target.is_file() or (target.suffix.lower() in FORMATS and not target.exists()):
         raise JdsrError(f"{target}: names a file, but a folder or several files go into a folder; give -o a folder")
-    else:
-        outputs = _name_outputs(_gather(inputs, target, wanted), target, kind or default_kind)
-    protected = {_identity(source) for source in outputs}
-    return [Job(source, output, _refusal(output, protected, overwrite)) for source, output in outputs.items()]
 
-
-def _gather(inputs: list[Path], target: Path, wanted: Callable[[Path], bool]) -> dict[Path, Path]:
-    """Each source once, with its path under the folder that it was found in."""
-    found: dict[Path, tuple[Path, Path]] = {}
+    listed = {given: find_pictures(given) for given in inputs if given.is_dir()}
+    found: dict[Path, tuple[Path, Path]] = {}  # each source once, with its path under the folder that it was found in
     for given in inputs:
-        if not given.is_dir():
+        if given in listed:
+            for path in _choose(given, list(filter(wanted, listed[given])), target, command):
+                found.setdefault(path.resolve(), (path, path.relative_to(given)))
+        else:
             found.setdefault(given.resolve(), (given, Path(given.name)))
-            continue
-        pictures = [path for path in find_pictures(given) if wanted(path)]
-        if given.resolve() in target.resolve().parents:  # an earlier run's results are not inputs
-            pictures = [path for path in pictures if not path.resolve().is_relative_to(target.resolve())]
-        if not pictures:
-            raise JdsrError(f"{given}: holds no file for this command; check the folder, and --help for what it takes")
-        for path in pictures:
-            found.setdefault(path.resolve(), (path, path.relative_to(given)))
-    return dict(found.values())
+    outputs = _name_outputs(dict(found.values()), target, kind or default_kind)
+
+    sources = {_identity(source) for source in outputs}
+    # Links lead out of a folder, so each picture's own folder counts too.
+    folders = {_identity(path.parent) for path in itertools.chain(outputs, *listed.values())}
+    linked = {_identity(path) for path in itertools.chain(*listed.values())}
+    trees = {_identity(given) for given in listed}
+
+    def is_being_read(output: Path) -> bool:
+        inside = any(_identity(parent) in trees for parent in output.resolve().parents)
+        return inside or _identity(output.parent) in folders or _identity(output) in linked
+
+    return [
+        Job(source, output, _refusal(output, sources, output.exists() and is_being_read(output), overwrite))
+        for source, output in outputs.items()
+    ]
+
+
+def _choose(folder: Path, pictures: list[Path], target: Path, command: str) -> list[Path]:
+    """A folder's pictures, less earlier results and all that lies in an output folder within it."""
+    target, nested = target.resolve(), folder.resolve() in target.resolve().parents
+    chosen, results, among_results = [], [], []
+    for path in pictures:
+        maker, in_target = None if is_raw(path) else made_by(path), path.resolve().is_relative_to(target)
+        if nested and in_target:
+            (results if maker else among_results).append(path)
+        # The other command's results are inputs: what was developed may be upscaled.
+        elif maker == command or (maker == EITHER_COMMAND and target == folder.resolve()):
+            results.append(path)
+        else:
+            chosen.append(path)
+    if not chosen:  # results alone, on their way to another folder, can only be meant as inputs
+        chosen = [path for path in results if not path.resolve().is_relative_to(target)]
+        results = [path for path in results if path.resolve().is_relative_to(target)]
+    _note(results, "made by jdsr")
+    _note(among_results, "in the output folder, though not known as jdsr's results")
+    if not chosen:
+        raise JdsrError(f"{folder}: holds no file for this command; check the folder, and --help for what it takes")
+    return chosen
+
+
+def _note(passed_over: list[Path], reason: str) -> None:
+    if passed_over:
+        names = ", ".join(map(str, passed_over[:NAMES_IN_A_NOTE]))
+        more = f" and {len(passed_over) - NAMES_IN_A_NOTE} more" if len(passed_over) > NAMES_IN_A_NOTE else ""
+        print(f"note: passed over, as {reason}: {names}{more}; name a file to have it read", file=sys.stderr)
 
 
 def _name_outputs(names: dict[Path, Path], target: Path, kind: str) -> dict[Path, Path]:
@@ -72,14 +116,28 @@ def _name_outputs(names: dict[Path, Path], target: Path, kind: str) -> dict[Path
     return outputs
 
 
-def _refusal(output: Path, protected: set[tuple[int, int] | None], overwrite: bool) -> str | None:
+def _named_refusal(output: Path, source: Path | None, overwrite: bool) -> str | None:
+    """A named output is the user's choice, unless it is the source's twin, as the camera's JPEG is a raw's."""
+    if source is None:
+        return _refusal(output, set(), False, overwrite)
+    same_stem = _folded(Path(output.stem)) == _folded(Path(source.stem))
+    twin = same_stem and _identity(output.parent) == _identity(source.parent)
+    return _refusal(output, {_identity(source)}, twin, overwrite)
+
+
+def _refusal(output: Path, sources: set[tuple[int, int] | None], among_inputs: bool, overwrite: bool) -> str | None:
     format_of(output)
     if not output.exists():
         return None
     if output.is_dir():
         return f"{output}: is a folder; name another output"
-    if _identity(output) in protected:
+    if _identity(output) in sources:
         return f"{output}: is an input, and inputs are never overwritten; name another output"
+    if among_inputs and not made_by(output):
+        return (
+            f"{output}: lies among the inputs and is not known as a result of jdsr, so it is never overwritten; "
+            "name another output, or move this file away"
+        )
     return None if overwrite else f"{output}: exists; add --overwrite to replace it"
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from jdsr.errors import JdsrError
 from jdsr.files.picture import Picture
 from jdsr.files.read import is_raw, read_picture
-from jdsr.files.write import check_writable, srgb_profile, write_picture
+from jdsr.files.write import SOFTWARE, UPSCALE, check_writable, srgb_profile, write_picture
 from jdsr.imaging.colour import GREY_WEIGHTS, to_float
 from jdsr.inference.restorer import Progress, Restorer, new_canvas, paint, restore_tiles, to_pixels
 from jdsr.models.classical import ENLARGE_HALO, Enlarge
@@ -57,7 +57,7 @@ class Upscaler:
             paint(samples[..., colours:], pieces, lambda piece: to_pixels(piece, dtype))
         result = Picture(samples[..., :colours], None if picture.alpha is None else samples[..., colours], picture.icc)
         if output:
-            write_picture(output, result)
+            write_picture(output, result, {SOFTWARE: UPSCALE})
         return result
 
 
