@@ -118,9 +118,7 @@ def add_file_arguments(parser: argparse.ArgumentParser, inputs: str, default_for
         "-o", "--output", required=True, metavar="OUT", help="a file for one input file, otherwise a folder"
     )
     parser.add_argument("--format", choices=["png", "tif", "jpg"], help=f"default: OUT's suffix, or {default_format}")
-    parser.add_argument(
-        "--overwrite", action="store_true", help="replace outputs, but no original among inputs"
-    )
+    parser.add_argument("--overwrite", action="store_true", help="replace outputs, but no original among inputs")
     add_model_arguments(parser)
 
 

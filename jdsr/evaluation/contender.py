@@ -16,7 +16,7 @@ from jdsr.evaluation.protocol import check_comparison
 from jdsr.evaluation.scores import MethodCost
 from jdsr.imaging.cfa import is_bayer
 from jdsr.imaging.colour import to_uint8
-from jdsr.imaging.demosaic import bilinear_kernels, malvar_kernels
+from jdsr.imaging.kernels import bilinear_kernels, malvar_kernels
 from jdsr.inference.restorer import Method, Restorer
 from jdsr.models.classical import ENLARGE_HALO, Demosaic, Enlarge, pad_periodic
 from jdsr.models.network import Geometry, Network, to_array, to_tensor
