@@ -26,6 +26,11 @@ def short_errors() -> Iterator[None]:
         yield
     except (JdsrError, OSError) as error:
         sys.exit(f"error: {describe(error)}")
+    except UnicodeEncodeError as error:
+        if error.encoding == "utf-8":
+            raise  # no locale is to blame
+        text = ascii(error.object[:200])
+        sys.exit(f"error: this locale's encoding, {error.encoding}, cannot hold {text}; set PYTHONUTF8=1 and run again")
     except MemoryError:
         sys.exit("error: out of memory; close other programs, or use smaller pictures or a larger machine")
     except KeyboardInterrupt:

@@ -66,24 +66,47 @@ def _describe(fault: ErrorDetails, where: str) -> str:
             return f"{path}: unknown key; {fault['msg']}"
         case "missing":
             return f"{path}: missing; add this key"
+        case "string_type" if isinstance(fault["input"], int | float):
+            return f"{path}: must be text, but YAML reads it as {str(fault['input']).lower()}; put it in quotes"
         case "value_error":
             return f"{path}: {fault['ctx']['error']}"
     return f"{path}: {fault['msg'].replace('Input should', 'must', 1)}, not {fault['input']!r}"
+
+
+def load_yaml(text: str, path: Path) -> Any:
+    # ruamel.yaml reads numbers such as 1e-05 as DVC does; PyYAML takes them for text.
+    from ruamel.yaml import YAML, SafeConstructor, YAMLError
+
+    def refuse_date(_: object, node: Any) -> None:
+        raise JdsrError(
+            f"{path}, line {node.start_mark.line + 1}: YAML takes {node.value} for a date, which DVC cannot read; "
+            f'write "{node.value}", in quotes'
+        )
+
+    class Constructor(SafeConstructor):
+        """A class of our own, since a constructor added to the library's would change DVC's reading too."""
+
+    Constructor.add_constructor("tag:yaml.org,2002:timestamp", refuse_date)
+    yaml = YAML(typ="safe")
+    yaml.Constructor = Constructor
+    try:
+        return yaml.load(text)
+    except (YAMLError, ValueError) as error:
+        cause = str(error).replace('"<unicode string>"', str(path))
+        raise JdsrError(f"{path}: not valid YAML; mend it where shown\n{cause}") from None
 
 
 class Params:
     """The content of params.yaml."""
 
     def __init__(self, path: Path = Path("params.yaml")) -> None:
-        # ruamel.yaml reads numbers such as 1e-05 as DVC does; PyYAML takes them for text.
-        from ruamel.yaml import YAML, YAMLError
-
         if not path.is_file():
             raise JdsrError(f"{path}: not found; run this in a project folder, or make one with `jdsr init DIR`")
         try:
-            self.values = YAML(typ="safe").load(path)
-        except YAMLError as error:
-            raise JdsrError(f"{path}: not valid YAML; mend it where shown\n{error}") from None
+            self.text = path.read_text("utf-8-sig")
+        except UnicodeDecodeError:
+            raise JdsrError(f"{path}: not in UTF-8, which DVC needs; save it with that encoding") from None
+        self.values = load_yaml(self.text, path)
 
     def get(self, kind: type[T], path: str) -> T:
         """The settings at a dotted path, such as `active.datasets.raise.task`."""

@@ -11,6 +11,7 @@ COMMANDS = {
     "develop": ("apply", "camera raws or mosaics to colour pictures of twice the size"),
     "upscale": ("apply", "enlarge ordinary photographs four times"),
     "init": ("project", "start a project that trains its own models"),
+    "upgrade": ("project", "bring a project up to the installed jdsr, keeping your edits"),
     "use": ("project", "choose the profile that `dvc repro` runs"),
     "check": ("project", "check every profile in params.yaml"),
     "train": ("train", "train one experiment without Ray, alone or under torchrun"),

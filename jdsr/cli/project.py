@@ -17,6 +17,30 @@ def run_init(arguments: argparse.Namespace) -> None:
     print(f"Made a project in {arguments.folder}. To train:\n  cd {shlex.quote(str(arguments.folder))}\n  dvc repro")
 
 
+def upgrade_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", type=Path, default=Path(), metavar="DIR", help="default: this folder")
+
+
+def run_upgrade(arguments: argparse.Namespace) -> None:
+    from jdsr.project.upgrade import upgrade_project
+
+    done = upgrade_project(arguments.folder)
+    print(f"The project has jdsr {done.version}: {len(done.written)} files written, {len(done.removed)} removed.")
+    if done.to_merge:
+        print("Your edits are kept, but jdsr has changed these files too, and the project may fail until they match.")
+        print("Before `dvc repro`, carry your edits into the new file and move it over yours:")
+        for name, beside in done.to_merge.items():
+            print(f"  {name} (new: {beside})")
+    if done.stranded:
+        print("You edited these files, which jdsr no longer runs. Carry your edits over, then delete them:")
+        for name, home in done.stranded.items():
+            print(f"  {name}" + (f" (its code is now in {home})" if home else ""))
+    if done.still_imported:
+        print("These old files stay while your code imports them. Change the imports, then upgrade again:")
+        for name, user in done.still_imported.items():
+            print(f"  {name} (for {user})")
+
+
 def use_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("profile", help="a profile in params.yaml, such as quick, paper or photos")
     parser.add_argument("folder", nargs="?", type=Path, help="for the photos profile: where your photographs are")
@@ -27,11 +51,13 @@ def run_use(arguments: argparse.Namespace) -> None:
     from jdsr.project.profiles import PHOTOS, use_photos, use_profile
 
     if arguments.folder is None:
-        use_profile(Path("params.yaml"), arguments.profile)
+        saved = use_profile(Path("params.yaml"), arguments.profile)
     elif arguments.profile == PHOTOS:
-        use_photos(Path("params.yaml"), arguments.folder)
+        saved = use_photos(Path("params.yaml"), arguments.folder)
     else:
         raise JdsrError(f"only the {PHOTOS} profile takes a folder; leave it out")
+    if saved:
+        print(f"Your own `active` block is now the profile {saved}; `jdsr use {saved}` brings it back")
     print(f"`dvc repro` now runs the {arguments.profile} profile")
 
 

@@ -78,6 +78,7 @@ def made_by(path: Path) -> str | None:
     """The command that wrote this picture. None for anyone else's file, and wherever there is doubt."""
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            software: str | None
             start = file.read(4)
             file.seek(0)
             if start in TIFF_STARTS:

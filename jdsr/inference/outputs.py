@@ -77,7 +77,9 @@ def plan_jobs(
 def _choose(folder: Path, pictures: list[Path], target: Path, command: str) -> list[Path]:
     """A folder's pictures, less earlier results and all that lies in an output folder within it."""
     target, nested = target.resolve(), folder.resolve() in target.resolve().parents
-    chosen, results, among_results = [], [], []
+    chosen: list[Path] = []
+    results: list[Path] = []
+    among_results: list[Path] = []
     for path in pictures:
         maker, in_target = None if is_raw(path) else made_by(path), path.resolve().is_relative_to(target)
         if nested and in_target:

@@ -9,7 +9,7 @@ import venv
 import pytest
 from PIL import Image
 
-from jdsr import project
+from jdsr.project import init
 from jdsr.settings import Params
 from tests.helpers import ROOT
 from tests.imaging.dng import write_chart
@@ -89,7 +89,7 @@ def test_a_failure_half_way_leaves_only_the_users_files(tmp_path, jdsr_command, 
         raise OSError("No space left on device")
 
     (tmp_path / "notes.txt").touch()
-    monkeypatch.setattr(project, "use_profile", fill_disk)
+    monkeypatch.setattr(init, "use_profile", fill_disk)
     assert jdsr_command("init", tmp_path)[0] == 1
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 

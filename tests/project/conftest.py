@@ -1,0 +1,3 @@
+from tests.inference.conftest import jdsr_command
+
+__all__ = ["jdsr_command"]
