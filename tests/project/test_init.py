@@ -95,7 +95,8 @@ def test_a_failure_half_way_leaves_only_the_users_files(tmp_path, jdsr_command, 
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="assumes the layout of a POSIX environment")
-def test_an_installed_wheel_makes_the_same_project_and_applies_its_models(tmp_path, jdsr_command):
+def test_an_installed_wheel_makes_the_same_project_and_applies_its_models(tmp_path, jdsr_command, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     venv.create(tmp_path / "env", symlinks=True)
     python = tmp_path / "env" / "bin" / "python"
     # The libraries are borrowed. The checkout is not, since .pth files in a borrowed folder are not read.
