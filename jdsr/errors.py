@@ -1,6 +1,7 @@
 """The one kind of error that users are meant to see."""
 
 import errno
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ def describe(error: JdsrError | OSError) -> str:
 @contextmanager
 def short_errors() -> Iterator[None]:
     """End the process with a message, not a traceback, when the fault is not the program's."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")  # printing a name must not stop the work
     try:
         yield
     except (JdsrError, OSError) as error:

@@ -148,5 +148,8 @@ def test_accents_under_an_ascii_locale():
     code = """if True:
         import os, jdsr.errors, jdsr.settings
         with jdsr.errors.short_errors():
-            os.listdir(jdsr.settings.Params().get(str, "recipes.mine.path"))"""
-    assert python("-c", code).stderr.endswith("set PYTHONUTF8=1 and run again\n")
+            print(path := jdsr.settings.Params().get(str, "recipes.mine.path"))
+            os.listdir(path)"""
+    done = python("-c", code)
+    assert done.stdout == "\\xe9t\\xe9\n"
+    assert done.stderr.endswith("set PYTHONUTF8=1 and run again\n")
