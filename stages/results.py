@@ -18,13 +18,14 @@ def run_evaluate(params: Params, experiment: str) -> None:
 
 
 def run_register(params: Params, name: str) -> None:
+    from jdsr.project.evaluations import rival_weights
     from jdsr.registry.experiment import read_experiment
-    from jdsr.registry.receipt import write_receipt
-    from jdsr.registry.register import register
+    from jdsr.registry.register import register, write_receipt
     from jdsr.tracking.store import TrackingRuntime, open_store
 
-    experiment = read_experiment(params, name)
-    with open_store(params.get(TrackingRuntime, "runtime.tracking")) as store:
+    experiment, runtime = read_experiment(params, name, rival_weights), params.get(TrackingRuntime, "runtime.tracking")
+    runtime.announce("The run, its scores and the model")
+    with open_store(runtime) as store:
         write_receipt(register(store, experiment))
 
 
@@ -48,11 +49,12 @@ def run_publish(params: Params) -> None:
     from typing import Any
 
     from jdsr.base.layout import REPORT
-    from jdsr.registry.publish import publish_report
-    from jdsr.registry.receipt import registered_run
+    from jdsr.registry.register import publish_report, registered_run
     from jdsr.tracking.store import TrackingRuntime, open_store
 
     run_ids = [registered_run(name) for name in params.get(dict[str, Any], "active.experiments")]
-    with open_store(params.get(TrackingRuntime, "runtime.tracking"), create=False) as store:
+    runtime = params.get(TrackingRuntime, "runtime.tracking")
+    runtime.announce("The report, and the crops of your pictures in it,")
+    with open_store(runtime, create=False) as store:
         added = publish_report(store, REPORT, run_ids)
     print(f"{REPORT} is in {len(run_ids)} MLflow runs, {added} of them newly")

@@ -5,21 +5,23 @@ import json
 import os
 import socket
 import sys
+from collections.abc import Iterator
 from typing import Any
 
-from jdsr.base.hashing import hash_file
-from jdsr.base.layout import evaluate_folder, train_folder
+from filelock import FileLock
+
+from jdsr.base.layout import in_workspace, train_folder
 from jdsr.errors import JdsrError
-from jdsr.evaluation.scores import SCORES, read_scores
-from jdsr.registry.decisions import read_decisions
-from jdsr.registry.experiment import Experiment, read_experiment
+from jdsr.evaluation.scores import MODEL, VALID
+from jdsr.project.evaluations import evaluate_experiment, rival_weights
+from jdsr.registry.experiment import Experiment, aligned, are_scores_of, beaten_by, means_of, read_experiment
 from jdsr.registry.promotion import promote, roll_back
 from jdsr.registry.register import register
-from jdsr.registry.versions import CANDIDATE, SCORE_PREFIX, Model, Version, get_model, model_names
+from jdsr.registry.versions import CANDIDATE, Model, Version, all_models, get_model, stored_scores
 from jdsr.settings import Params
-from jdsr.tracking.credentials import public_address
-from jdsr.tracking.store import in_project, open_store, tracking_here
-from jdsr.training.record import WEIGHTS, read_record
+from jdsr.tracking.runs import flatten
+from jdsr.tracking.store import Store, in_project, open_store, public_address, tracking_here
+from jdsr.training.record import read_record
 
 FORMAT = 1
 HEADINGS = ["model", "version", "aliases", "valid dB", "classical", "validation", "commit", "test dB"]
@@ -31,24 +33,15 @@ def register_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run_register(arguments: argparse.Namespace) -> None:
-    params = Params()
-    experiment = read_experiment(params, arguments.experiment)
+    params, runtime = Params(), tracking_here()
+    experiment = read_experiment(params, arguments.experiment, rival_weights)
     read_record(train_folder(experiment.name))  # says so if nothing was trained
-    if not _is_scored(experiment):
-        from jdsr.project.evaluations import evaluate_experiment
-
-        evaluate_experiment(params, experiment.name)
-    with open_store(tracking_here()) as store:
+    if (experiment.dataset.folder / "truth").is_dir():  # without the pictures, the scores in results/ must do
+        with FileLock(in_workspace(f".jdsr/scoring-{experiment.name}.lock")):  # a second command finds it done
+            evaluate_experiment(params, experiment.name)
+    runtime.announce("The run, its scores and the model")
+    with open_store(runtime) as store:
         register(store, experiment)
-
-
-def _is_scored(experiment: Experiment) -> bool:
-    folder = evaluate_folder(experiment.name)
-    if not (folder / SCORES).is_file():
-        return False
-    scores, weights = read_scores(folder), hash_file(train_folder(experiment.name) / WEIGHTS)
-    wanted = weights, experiment.evaluate, experiment.demonstration
-    return (scores.weights_sha256, scores.settings, scores.demonstration) == wanted
 
 
 def models_options(parser: argparse.ArgumentParser) -> None:
@@ -58,56 +51,77 @@ def models_options(parser: argparse.ArgumentParser) -> None:
 
 def run_models(arguments: argparse.Namespace) -> None:
     with open_store(tracking_here(), create=False) as store:
-        models = [get_model(store, name) for name in ([arguments.name] if arguments.name else model_names(store))]
-    models = [model for model in models if model.versions]
+        models = [get_model(store, arguments.name)] if arguments.name else all_models(store)
+        listed = [(model, [Listed(store, each) for each in model.versions.values()]) for model in models]
+    listed = [(model, versions) for model, versions in listed if versions]
     if arguments.json:
-        print(json.dumps({"format": FORMAT, "models": {model.name: _details(model) for model in models}}, indent=1))
-    elif not models:
+        details = {model.name: _details(model, versions) for model, versions in listed}
+        print(json.dumps({"format": FORMAT, "models": details}, indent=1))
+    elif not listed:
         print("jdsr has registered nothing here; run `dvc repro`")
     else:
-        _print_table([HEADINGS, *(_row(model, version) for model in models for version in model.versions.values())])
-        for decision in read_decisions(models[0]) if arguments.name else []:
-            print(f"{decision.time[:19]}Z {decision}")
+        print(aligned([HEADINGS, *(each.row(model) for model, versions in listed for each in versions)]))
+        for model, versions in listed:
+            for line in _remarks(model, versions, with_decisions=bool(arguments.name)):
+                print(line)
 
 
-def _scores(version: Version) -> dict[str, float]:
-    names = sorted(name for name in version.tags if name.startswith(SCORE_PREFIX))
-    return {name.removeprefix(SCORE_PREFIX): float(version.tags[name]) for name in names}
+class Listed:
+    """A version with the scores that its run holds."""
+
+    def __init__(self, store: Store, version: Version) -> None:
+        self.version, self.lineage, self.is_ensemble = version, version.lineage, False
+        self.scores = version.tagged_scores()
+        if (scores := stored_scores(store, version.run_id)) and are_scores_of(scores, version.lineage):
+            means = flatten({name: methods[scores.subject] for name, methods in means_of(scores).items()})
+            self.scores = {name: round(mean, 4) for name, mean in sorted(means)} | self.scores
+            self.lineage = version.lineage.model_copy(update={"beaten_by": beaten_by(scores)})
+            self.is_ensemble = scores.subject != MODEL
+
+    def row(self, model: Model) -> list[str]:
+        lineage, number = self.lineage, self.version.number
+        marks = [lineage.demonstration and "demonstration", lineage.warning and "no success"]
+        psnr = {name.removesuffix(".psnr"): value for name, value in self.scores.items() if name.endswith(".psnr")}
+        return [
+            model.name,
+            str(number) + "".join(f" ({mark})" for mark in marks if mark),
+            ", ".join(sorted(alias for alias, target in model.aliases.items() if target == number)),
+            f"{lineage.valid_psnr:.2f}",
+            f"{lineage.classical_psnr:.2f}",
+            lineage.validation[:8],
+            lineage.git_commit[:8] + ("+" if lineage.git_dirty else ""),
+            ", ".join(f"{name} {value:.2f}" for name, value in psnr.items() if name != VALID),
+        ]
 
 
-def _details(model: Model) -> dict[str, Any]:
+def _details(model: Model, listed: list[Listed]) -> dict[str, Any]:
     versions = [
         {
-            "version": version.number,
-            "run_id": version.run_id,
-            **version.lineage.model_dump(),
-            "scores": _scores(version),
+            "version": each.version.number,
+            "run_id": each.version.run_id,
+            **each.lineage.model_dump(),
+            "scores": each.scores,
+            "scores_are_of_self_ensemble": each.is_ensemble,
         }
-        for version in model.versions.values()
+        for each in listed
     ]
-    decisions = [decision.model_dump() for decision in read_decisions(model)]
+    decisions = [decision.model_dump() for decision in model.decisions()]
     return {"aliases": model.aliases, "versions": versions, "decisions": decisions}
 
 
-def _row(model: Model, version: Version) -> list[str]:
-    lineage = version.lineage
-    psnr = {name.removesuffix(".psnr"): value for name, value in _scores(version).items() if name.endswith(".psnr")}
-    return [
-        model.name,
-        f"{version.number}{' (demonstration)' if lineage.demonstration else ''}",
-        ", ".join(sorted(alias for alias, number in model.aliases.items() if number == version.number)),
-        f"{lineage.valid_psnr:.2f}",
-        f"{lineage.classical_psnr:.2f}",
-        lineage.validation[:8],
-        lineage.git_commit[:8] + ("+" if lineage.git_dirty else ""),
-        ", ".join(f"{name} {value:.2f}" for name, value in psnr.items() if name != "valid"),
-    ]
-
-
-def _print_table(rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+def _remarks(model: Model, listed: list[Listed], with_decisions: bool) -> Iterator[str]:
+    for each in listed:
+        if each.lineage.warning:
+            yield f"{each.version} is not a success: {each.lineage.warning}"
+        if each.is_ensemble:
+            yield f"{each.version}: these are the scores of its self-ensemble, which it does not run when served"
+    for decision in model.decisions() if with_decisions else []:
+        yield f"{decision.time[:19]}Z {decision}"
+    if unfinished := model.unfinished():
+        yield (
+            f"{model.name}: the decision on version {unfinished.version} may not be carried out yet; "
+            f"if its command was interrupted, run that again"
+        )
 
 
 def promote_options(parser: argparse.ArgumentParser) -> None:
@@ -122,7 +136,8 @@ def run_promote(arguments: argparse.Namespace) -> None:
     name = arguments.name
     if arguments.rollback and arguments.version:
         raise JdsrError(f"--rollback takes no version; to choose one, run `jdsr promote {name} VERSION --force`")
-    with open_store(tracking_here(), create=False) as store:
+    (runtime := tracking_here()).announce("The decision and its reason")
+    with open_store(runtime, create=False) as store:
         if arguments.rollback:
             print(f"{name}: {roll_back(store, name)}")
             return
@@ -137,7 +152,7 @@ def _experiment_here(name: str) -> Experiment | None:
     """The model's experiment, if this project has it and has prepared its pictures."""
     if not in_project() or name not in (params := Params()).get(dict[str, Any], "active.experiments"):
         return None
-    experiment = read_experiment(params, name)
+    experiment = read_experiment(params, name, rival_weights)
     return experiment if (experiment.dataset.folder / "truth").is_dir() else None
 
 
@@ -151,11 +166,14 @@ def run_ui(arguments: argparse.Namespace) -> None:
         if store.sqlite is None:
             print(f"This project's runs are not kept here, but at {public_address(runtime.address)}")
             return
+        experiment = store.client.get_experiment_by_name(runtime.experiment)
+    # MLflow's first page shows traces of language models, of which there are none.
+    page = f"/#/experiments/{experiment.experiment_id}/runs?workflowType=machine_learning" if experiment else ""
     try:
         socket.create_server((LOOPBACK, port)).close()
     except (OSError, OverflowError):
         raise JdsrError(f"port {port} is taken or not allowed; choose another with `jdsr ui --port N`") from None
-    print(f"MLflow is starting at http://{LOOPBACK}:{port}; Ctrl-C stops it", flush=True)
+    print(f"MLflow is starting at http://{LOOPBACK}:{port}{page} (Ctrl-C stops it)", flush=True)
     command = [sys.executable, "-m", "mlflow", "server", "--host", LOOPBACK, "--port", str(port), "--workers", "1"]
     command += ["--backend-store-uri", store.sqlite.uri, "--registry-store-uri", store.sqlite.uri]
     command += ["--default-artifact-root", store.sqlite.artifacts, "--no-serve-artifacts"]

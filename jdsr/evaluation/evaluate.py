@@ -195,8 +195,10 @@ class Evaluation:
         return Candidate(picture.id, rival, psnr[MODEL], psnr[MODEL] - psnr[rival], picture.grey, shown)
 
 
-def score_validation(networks: dict[str, Network], dataset: Dataset, settings: EvaluateSettings) -> dict[str, float]:
-    """Each plain network's mean PSNR on the validation split, and the best classical baseline's as "classical".
+def score_validation(
+    networks: dict[str, Network], others: dict[str, Network], dataset: Dataset, settings: EvaluateSettings
+) -> dict[str, float]:
+    """Each plain network's mean PSNR on the validation split, and that of every baseline, `others` included.
 
     A promotion is decided on these, so they never see a test picture.
     """
@@ -219,5 +221,6 @@ def score_validation(networks: dict[str, Network], dataset: Dataset, settings: E
             values.append(settings.psnr(truth, contender(observed), picture.grey))
         return fmean(values)
 
-    scores = {name: mean_psnr(Contender(network)) for name, network in networks.items()}
-    return scores | {"classical": max(map(mean_psnr, baselines(dataset.task).values()))}
+    contenders = {name: Contender(network) for name, network in networks.items()}
+    contenders |= baselines(dataset.task, settings.demosaicers, others)
+    return {name: mean_psnr(contender) for name, contender in contenders.items()}

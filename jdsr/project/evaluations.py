@@ -66,6 +66,13 @@ def compared_weights(params: Params, experiment: str) -> dict[str, Path]:
     return found
 
 
+def rival_weights(params: Params, experiment: str) -> dict[str, Path]:
+    """The files of `compare_with` and, once the experiment is trained, of its start."""
+    if not (train_folder(experiment) / WEIGHTS).is_file():
+        return compared_weights(params, experiment)
+    return {name: each.path for name, each in _read_plan(params, experiment).trained.items() if name != MODEL}
+
+
 def _read_plan(params: Params, experiment: str) -> Plan:
     where, weights = f"active.experiments.{experiment}", _experiments_weights(params)
     entry, record = params.get(dict[str, Any], where), read_record(train_folder(experiment))

@@ -1,15 +1,28 @@
-"""What the registry needs to know of an experiment in params.yaml."""
+"""What the registry needs of an experiment: its entry in params.yaml, its results, and the card that sums them up."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from jdsr.base.code import SOURCE_ROOT, hash_code
-from jdsr.base.hashing import hash_value
-from jdsr.base.layout import dataset_folder
+from jdsr.base.hashing import hash_file, hash_value
+from jdsr.base.layout import dataset_folder, evaluate_folder, train_folder
 from jdsr.datasets.store import Dataset, fingerprint
+from jdsr.errors import JdsrError
 from jdsr.evaluation.protocol import EvaluateSettings
+from jdsr.evaluation.scores import ENSEMBLE, MODEL, VALID, Scores, read_scores
+from jdsr.registry.versions import Lineage
 from jdsr.settings import Params, Settings, parse
 from jdsr.task import Task
+from jdsr.tracking.runs import git_state
+from jdsr.training.record import WEIGHTS, read_record
+
+# Part of every `jdsr.validation`, since 0.2.0. Change it only if a network would score otherwise and the classical
+# baseline would not: promotion sees any other change of the scoring in that baseline's score.
+SCORING_REVISION = "3031cded68b34c5c"
+ROUNDING = 1e-3  # scores this close are one score, measured on two machines
+
+Means = dict[str, dict[str, dict[str, float]]]  # by set, method and measure
 
 
 class RegisterSettings(Settings):
@@ -22,30 +35,134 @@ class Experiment:
     profile: str
     demonstration: bool
     dataset: Dataset
-    network_file: str
+    network_file: str | None  # None where the weights say
+    trusted_files: set[str]  # the network files of all experiments, which may be run
     evaluate: EvaluateSettings
     register: RegisterSettings
+    rival_weights: Callable[[], dict[str, Path]]  # of `compare_with` and of the start, by their names in the scores
 
     def validation(self) -> str:
-        """Today's validation data and scoring."""
-        return validation_key(fingerprint(self.dataset.split("valid")), self.dataset.task, self.evaluate)
+        """Today's validation data and protocol."""
+        return _validation_key(fingerprint(self.dataset.split("valid")), self.dataset.task, self.evaluate, False)
 
 
-def validation_key(pictures: str, task: Task, settings: EvaluateSettings) -> str:
-    """Validation scores can be compared when this is equal: the pictures, their degradation and the scoring."""
-    scoring = settings.model_dump(mode="json", exclude={"demosaicers", "compare_with"})  # which only add rows
-    code = hash_code(SOURCE_ROOT / "jdsr/evaluation/evaluate.py")
-    return hash_value([pictures, task.model_dump(mode="json"), scoring, code])
-
-
-def read_experiment(params: Params, name: str) -> Experiment:
+def read_experiment(params: Params, name: str, rival_weights: Callable[[Params, str], dict[str, Path]]) -> Experiment:
     where = f"active.experiments.{name}"
+    entry, entries = params.get(dict[str, Any], where), params.get(dict[str, dict], "active.experiments").values()
     return Experiment(
         name=name,
         profile=params.get(str, "active.name"),
         demonstration=params.get(bool, "active.demonstration"),
         dataset=Dataset(dataset_folder(params.get(str, f"{where}.dataset"))),
-        network_file=params.get(str, f"{where}.network.file"),
-        evaluate=params.get(EvaluateSettings, f"{where}.evaluate"),
-        register=parse(RegisterSettings, params.get(dict[str, Any], where).get("register", {}), f"{where}.register"),
+        network_file=(entry.get("network") or {}).get("file"),
+        trusted_files={file for each in entries if (file := (each.get("network") or {}).get("file"))},
+        evaluate=parse(EvaluateSettings, entry.get("evaluate") or {}, f"{where}.evaluate"),
+        register=parse(RegisterSettings, entry.get("register") or {}, f"{where}.register"),
+        rival_weights=lambda: rival_weights(params, name),
     )
+
+
+def _validation_key(pictures: str, task: Task, settings: EvaluateSettings, is_ensemble: bool) -> str:
+    scoring = settings.model_dump(mode="json", include={"protocol", "shave", "crop"}) | {"self_ensemble": is_ensemble}
+    return hash_value([pictures, task.model_dump(mode="json"), scoring, SCORING_REVISION])
+
+
+def validation_of(scores: Scores) -> str:
+    """Validation scores can be compared when this is equal: the pictures, their degradation and the protocol."""
+    return _validation_key(scores.sets[VALID].fingerprint, scores.task, scores.settings, scores.subject == ENSEMBLE)
+
+
+def means_of(scores: Scores) -> Means:
+    return {name: {method: each.means for method, each in one.methods.items()} for name, one in scores.sets.items()}
+
+
+def rivals_of(scores: Scores) -> dict[str, float]:
+    """The validation PSNR of every method but the model and its self-ensemble."""
+    methods = scores.sets[VALID].methods
+    return {name: method.means["psnr"] for name, method in methods.items() if name not in (MODEL, ENSEMBLE)}
+
+
+def beaten_by(scores: Scores) -> str:
+    """The best rival on the validation pictures, unless the model beats it."""
+    name, psnr = max(rivals_of(scores).items(), key=lambda rival: rival[1])
+    return "" if scores.sets[VALID].methods[scores.subject].means["psnr"] > psnr else f"{name} ({psnr:.2f} dB)"
+
+
+def are_scores_of(scores: Scores, lineage: Lineage) -> bool:
+    psnr = scores.sets[VALID].methods[scores.subject].means["psnr"]
+    return validation_of(scores) == lineage.validation and abs(psnr - lineage.valid_psnr) <= ROUNDING
+
+
+class Outputs:
+    """What training and evaluation left on disk, which is all that registering needs."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment, self.name = experiment, experiment.name
+        self.train, self.evaluate = train_folder(self.name), evaluate_folder(self.name)
+        self.record, self.scores = read_record(self.train), read_scores(self.evaluate)
+        if self.scores.weights_sha256 != hash_file(self.train / WEIGHTS):
+            raise JdsrError(f"{self.evaluate}: the scores of other weights; run `jdsr register {self.name}`")
+        self.network_file: str = experiment.network_file or self.record.settings["network"]["file"]
+        self.means = means_of(self.scores)
+        self.lineage = self._lineage()
+
+    def _lineage(self) -> Lineage:
+        experiment, scores, git = self.experiment, self.scores, git_state()
+        return Lineage(
+            weights=scores.weights_sha256,
+            key=self.record.key,
+            demonstration=scores.demonstration or experiment.demonstration,
+            profile=experiment.profile,
+            git_commit=git.commit if git else "none",
+            git_dirty=git.dirty if git else None,
+            dataset=experiment.dataset.folder.name,
+            task=scores.task.describe(),
+            train_data=self.record.data["train"],
+            valid_data=self.record.data["valid"],
+            validation=validation_of(scores),
+            valid_psnr=self.means[VALID][scores.subject]["psnr"],
+            classical_psnr=self.means[VALID][scores.best_classical(VALID)]["psnr"],
+            failure=getattr(self.record, "failure", None) or "",
+            beaten_by=beaten_by(scores),
+        )
+
+
+def model_card(outputs: Outputs, lineage: Lineage) -> str:
+    """A version's description, in Markdown."""
+    record, scores, task = outputs.record, outputs.scores, outputs.scores.task
+    commit = f"commit {lineage.git_commit[:12]}" + (" with uncommitted changes" if lineage.git_dirty else "")
+    paragraphs = [
+        f"**Not a success**: {lineage.warning}." if lineage.warning else "",
+        f"**{outputs.name}**: {lineage.task}.",
+        "**A demonstration** of the pipeline, not a model to deploy." if lineage.demonstration else "",
+        f"**Use.** Give float32 (N, {'1' if task.cfa else '3'}, H, W) sRGB values in [0, 1]: "
+        f"{'a mosaic whose pattern starts at the top left' if task.cfa else 'red, green and blue'}. "
+        f"It returns RGB as (N, 3, {task.scale}H, {task.scale}W), clipped to [0, 1].",
+        f"**Training.** `{outputs.network_file}` on `{lineage.dataset}` (pixels {lineage.train_data}), "
+        f"in {record.precision}. These are the weights of step {record.best_step}, the best on validation. "
+        f"Registered from {'no git commit' if lineage.git_dirty is None else commit}.",
+        f"**Scores** ({scores.settings.describe()}).",
+        # As code, because MLflow sets a Markdown table's cells with no space between them.
+        f"```\n{aligned(_score_rows(outputs))}\n```",
+        "The self-ensemble averages over flips. This version is served without it." if ENSEMBLE in scores.costs else "",
+        "**Limits.** Trained and scored on simulated inputs. Other blur, noise or compression will score lower, "
+        "and restored detail is an estimate, not evidence.",
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _score_rows(outputs: Outputs) -> list[list[str]]:
+    """For each set: the model, its self-ensemble, the best classical method and the best of all others."""
+    rows = [["Pictures", "Method", "PSNR (dB)", "SSIM"]]
+    for name, methods in outputs.means.items():
+        best = max((each for each in methods if each not in (MODEL, ENSEMBLE)), key=lambda each: methods[each]["psnr"])
+        for method in dict.fromkeys([MODEL, ENSEMBLE, best, outputs.scores.best_classical(name)]):
+            if means := methods.get(method):
+                label = "this version" if method == MODEL else method
+                rows.append([name, label, f"{means['psnr']:.2f}", f"{means['ssim']:.4f}"])
+    return rows
+
+
+def aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

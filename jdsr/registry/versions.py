@@ -1,25 +1,66 @@
-"""Finding registered versions and fetching their weights."""
+"""Reading the registry: models, their versions and decisions, and the files of a version."""
 
 import atexit
+import json
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from jdsr.base.hashing import hash_file
 from jdsr.errors import JdsrError
-from jdsr.registry.lineage import Lineage, read_lineage
-from jdsr.registry.package import PACKAGED_WEIGHTS
-from jdsr.settings import suggest
-from jdsr.tracking.store import Store, open_store, tracking_here, unless
+from jdsr.evaluation.scores import SCORES, Scores, read_scores
+from jdsr.registry.package import PACKAGED_WEIGHTS, damaged_files
+from jdsr.settings import Settings, parse, suggest
+from jdsr.tracking.runs import FORMAT_TAG
+from jdsr.tracking.sqlite import NoStoreError
+from jdsr.tracking.store import Store, TrackingRuntime, open_store, tracking_here, unless
 
+# Of a version's tags. Format 1 also has param.* and score.*, and never has jdsr.failure or jdsr.beaten_by.
+FORMAT = 2
+DECISION_FORMAT = 1
 CANDIDATE, CHAMPION = "candidate", "champion"
-SCORE_PREFIX = "score."  # of a version's tags, such as score.Set5.psnr
+PREFIX, SCORE_PREFIX = "jdsr.", "score."  # of a version's tags
+DECISION_PREFIX, UNFINISHED_TAG = "jdsr.decision.", "jdsr.unfinished"  # of a model's tags
+PACKAGE, START_WEIGHTS = "model", "start.safetensors"  # among a run's files
 NAME = re.compile(r"[A-Za-z0-9_-]+")
 MODEL_URI = re.compile(r"models:/(?P<name>[^/@]+)(@(?P<alias>[\w-]+)|/(?P<number>[0-9]+|latest))")
+
+Action = Literal["promoted", "forced", "refused", "rolled back"]
+
+
+class Lineage(Settings):
+    """Where a version came from and how it scored, kept as its tags."""
+
+    weights: str  # SHA-256 of the file
+    key: str  # of the training
+    demonstration: bool
+    profile: str
+    git_commit: str = "none"  # when the version was registered
+    git_dirty: bool | None = None
+    dataset: str
+    task: str
+    train_data: str  # fingerprints of the pixels that it was trained on and chosen by
+    valid_data: str
+    validation: str  # a fingerprint of the pictures, degradation and protocol behind the next two
+    valid_psnr: float
+    classical_psnr: float
+    failure: str = ""  # why the training counts as failed
+    beaten_by: str = ""  # the best other method on the validation pictures, if the version does not beat it
+
+    def tags(self) -> dict[str, str]:
+        values = {name: value for name, value in self.model_dump().items() if value not in (None, "")}
+        return {PREFIX + name: str(it).lower() if isinstance(it, bool) else str(it) for name, it in values.items()}
+
+    @property
+    def warning(self) -> str:
+        """Why this is no success, or nothing."""
+        rival = self.beaten_by or ("the classical baseline" if self.valid_psnr <= self.classical_psnr else "")
+        faults = [self.failure and f"its training failed: {self.failure}", rival and f"it does not beat {rival}"]
+        return "; ".join(fault.rstrip(".") for fault in faults if fault)
 
 
 @dataclass(frozen=True)
@@ -32,6 +73,25 @@ class Version:
 
     def __str__(self) -> str:
         return f"{self.name} version {self.number}"
+
+    def tagged_scores(self) -> dict[str, float]:
+        """The score.SET.MEASURE tags of format 1, by SET.MEASURE."""
+        tags = sorted(tag for tag, value in self.tags.items() if tag.startswith(SCORE_PREFIX) and value)
+        return {tag.removeprefix(SCORE_PREFIX): float(self.tags[tag]) for tag in tags}
+
+
+class Decision(Settings):
+    """Who became champion, or did not, and why. Each is a tag of the model."""
+
+    format: int = DECISION_FORMAT
+    time: str
+    action: Action
+    version: int
+    previous: int | None  # the champion until then
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.action}{' to' if self.action == 'rolled back' else ''} version {self.version}: {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -52,32 +112,58 @@ class Model:
             raise JdsrError(f"{self.name}: '{which}' is version {number}, which jdsr did not register; name another")
         return self.versions[number]
 
+    def decisions(self) -> list[Decision]:
+        return [self._decision(tag) for tag in sorted(self.tags) if tag.startswith(DECISION_PREFIX)]
 
-def model_names(store: Store) -> list[str]:
-    return sorted(
-        model.name for model in _all_pages(store.client.search_registered_models) if NAME.fullmatch(model.name)
-    )
+    def unfinished(self) -> Decision | None:
+        """A decision that was written down by a command that has not, or not yet, carried it out."""
+        tag = self.tags.get(UNFINISHED_TAG, "")
+        return self._decision(tag) if tag in self.tags else None
+
+    def _decision(self, tag: str) -> Decision:
+        where = f"{self.name}: tag {tag}"
+        try:
+            values = json.loads(self.tags[tag])
+            found = values["format"]
+        except (ValueError, KeyError, TypeError):
+            raise JdsrError(f"{where}: not a decision that jdsr wrote; delete that tag in MLflow") from None
+        if found != DECISION_FORMAT:
+            raise JdsrError(f"{where}: format {found}, but this jdsr reads format {DECISION_FORMAT}; upgrade jdsr")
+        return parse(Decision, values, where)
 
 
-def find_model(store: Store, name: str) -> Model | None:
+def all_models(store: Store) -> list[Model]:
+    return [get_model(store, name) for name in _model_names(store)]
+
+
+def get_model(store: Store, name: str) -> Model:
     if not NAME.fullmatch(name):  # which also keeps it out of the query's syntax
         raise JdsrError(f"{name!r} is not a model's name; use letters, digits, _ and -")
     if not (model := unless("RESOURCE_DOES_NOT_EXIST", store.client.get_registered_model, name)):
-        return None
+        fix = suggest(name, names) if (names := _model_names(store)) else "run `dvc repro` to register one"
+        raise JdsrError(f"{name}: no such registered model; {fix}")
     versions = [
         Version(name, int(found.version), found.run_id, lineage, found.tags)
         for found in _all_pages(store.client.search_model_versions, f"name = '{name}'")
-        if (lineage := read_lineage(found.tags, f"{name} version {found.version}"))
+        if (lineage := _read_lineage(found.tags, f"{name} version {found.version}"))
     ]
     aliases = {alias: int(number) for alias, number in model.aliases.items()}
     return Model(name, {each.number: each for each in sorted(versions, key=lambda v: v.number)}, aliases, model.tags)
 
 
-def get_model(store: Store, name: str) -> Model:
-    if model := find_model(store, name):
-        return model
-    fix = suggest(name, names) if (names := model_names(store)) else "run `dvc repro` to register one"
-    raise JdsrError(f"{name}: no such registered model; {fix}")
+class RegisteredWork(NamedTuple):
+    keys: set[str]  # of trainings
+    weights: set[str]  # SHA-256 of files
+
+
+def registered_work(runtime: TrackingRuntime) -> RegisteredWork:
+    """What all versions were made from. A store that cannot be read is an error; one never made holds nothing."""
+    try:
+        with open_store(runtime, create=False) as store:
+            lineages = [version.lineage for model in all_models(store) for version in model.versions.values()]
+    except NoStoreError:
+        lineages = []
+    return RegisteredWork({each.key for each in lineages}, {each.weights for each in lineages})
 
 
 def download_weights(uri: str) -> Path:
@@ -89,13 +175,53 @@ def download_weights(uri: str) -> Path:
 
 
 def fetch_weights(store: Store, version: Version) -> Path:
+    path = fetch(store, version.run_id, f"{PACKAGE}/{PACKAGED_WEIGHTS}")
+    if path is None or hash_file(path) != version.lineage.weights:
+        raise JdsrError(f"{version}: its weights are damaged or out of reach; {repair_hint(version)}")
+    return path
+
+
+def repair_hint(version: Version) -> str:
+    return f"`jdsr register {version.name}` repairs that, where results/ holds those weights"
+
+
+def package_damage(store: Store, run_id: str, weights_sha256: str) -> list[str]:
+    """The files of a run's model that are missing or changed."""
+    model = fetch(store, run_id, PACKAGE)
+    return damaged_files(model, weights_sha256) if model else ["all files"]
+
+
+def stored_scores(store: Store, run_id: str) -> Scores | None:
+    """The run's last evaluation, unless it is lost or damaged."""
+    path = fetch(store, run_id, SCORES)
+    try:
+        return read_scores(path.parent) if path else None
+    except (JdsrError, ValueError):
+        return None
+
+
+def fetch(store: Store, run_id: str, place: str) -> Path | None:
+    """A copy of a run's file or folder that lasts until the process ends, or None if there is none."""
     folder = tempfile.mkdtemp(prefix="jdsr-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    download = store.client.download_artifacts
-    path = unless("RESOURCE_DOES_NOT_EXIST", download, version.run_id, f"model/{PACKAGED_WEIGHTS}", folder)
-    if path is None or hash_file(Path(path)) != version.lineage.weights:
-        raise JdsrError(f"{version}: its weights are damaged or out of reach; check the store's artifacts")
-    return Path(path)
+    # Listed first, because each kind of store answers a missing file with another error.
+    listed = unless("RESOURCE_DOES_NOT_EXIST", store.client.list_artifacts, run_id, place.rpartition("/")[0] or None)
+    is_there = place in [each.path for each in listed or []]
+    return Path(store.client.download_artifacts(run_id, place, folder)) if is_there else None
+
+
+def _read_lineage(tags: Mapping[str, str], where: str) -> Lineage | None:
+    """None for a version that jdsr did not register."""
+    if FORMAT_TAG not in tags:
+        return None
+    if tags[FORMAT_TAG] not in map(str, range(1, FORMAT + 1)):
+        raise JdsrError(f"{where}: tag format {tags[FORMAT_TAG]}, but this jdsr reads up to {FORMAT}; upgrade jdsr")
+    values = {name: tags[PREFIX + name] for name in Lineage.model_fields if PREFIX + name in tags}
+    return parse(Lineage, values, f"{where}: tag jdsr")
+
+
+def _model_names(store: Store) -> list[str]:
+    return sorted(each.name for each in _all_pages(store.client.search_registered_models) if NAME.fullmatch(each.name))
 
 
 def _all_pages(search: Callable[..., Any], *arguments: str) -> Iterator[Any]:

@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from jdsr.errors import JdsrError
-from jdsr.tracking.credentials import without_secrets
-from jdsr.tracking.library import import_mlflow
 from jdsr.tracking.runs import Curves, create_run, find_runs, log_settings
-from jdsr.tracking.store import Store, TrackingRuntime, open_store
+from jdsr.tracking.store import Store, TrackingRuntime, import_mlflow, open_store, without_secrets
 from jdsr.training.record import Listener, Progress, Row
 
 WRITE_SECONDS, RETRY_SECONDS, CLOSE_SECONDS = 2.0, 15.0, 10.0
 WAITING_SAMPLES = 16
+PANELS = ("interpolated", "restored", "truth")
+LABEL_HEIGHT = 20
 
 
 @contextmanager
@@ -28,6 +30,7 @@ def live_run(runtime: TrackingRuntime, experiment: str, key: str, settings: dict
         print("warning: MLflow is not installed, so training goes on without live curves", file=sys.stderr)
         yield lambda progress: None
         return
+    runtime.announce("Curves, and sample crops of your validation pictures,")
     writer.start()
     status = "FAILED"
     try:
@@ -45,7 +48,7 @@ class LiveWriter(threading.Thread):
         super().__init__(name="mlflow-live", daemon=True)
         self.runtime, self.experiment, self.key, self.settings = runtime, experiment, key, settings
         self.rows: deque[Row] = deque()
-        self.samples: deque[Progress] = deque(maxlen=WAITING_SAMPLES)
+        self.samples: deque[tuple[int, np.ndarray]] = deque(maxlen=WAITING_SAMPLES)
         self.closing = threading.Event()
         self.status = "RUNNING"
         self.failing = False
@@ -53,7 +56,7 @@ class LiveWriter(threading.Thread):
     def listen(self, progress: Progress) -> None:
         self.rows.append(dict(progress.row))
         if progress.sample is not None:
-            self.samples.append(progress)
+            self.samples.append((int(progress.row["step"]), progress.sample))
 
     def close(self, status: str) -> None:
         self.status = status
@@ -88,8 +91,8 @@ class LiveWriter(threading.Thread):
             closed = self.closing.wait(WRITE_SECONDS)
             self._write_rows(curves)
             while self.samples:
-                progress = self.samples.popleft()
-                store.client.log_image(run_id, progress.sample, f"samples/{int(progress.row['step']):08}.png")
+                step, sample = self.samples.popleft()
+                store.client.log_image(run_id, labelled(sample), f"samples/{step:08}.png")
             self.failing = False
         store.client.set_terminated(run_id, self.status)
 
@@ -100,3 +103,13 @@ class LiveWriter(threading.Thread):
             except Exception:
                 self.rows.extendleft(reversed(rows))
                 raise
+
+
+def labelled(sample: np.ndarray) -> np.ndarray:
+    """The sample under a white band that names its panels."""
+    from PIL import Image, ImageDraw  # MLflow brings it; a machine that only trains may have neither
+
+    band = Image.new("RGB", (sample.shape[1], LABEL_HEIGHT), "white")
+    for index, name in enumerate(PANELS):
+        ImageDraw.Draw(band).text((index * band.width // len(PANELS) + 2, 2), name, "black", font_size=13)
+    return np.vstack([np.asarray(band), sample])

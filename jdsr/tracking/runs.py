@@ -1,19 +1,21 @@
 """The MLflow run of one training, whether it is written live or afterwards."""
 
+import json
 import math
 import os
 import re
+import shutil
+import subprocess
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from jdsr.base.hashing import hash_value
-from jdsr.tracking.git import git_state
-from jdsr.tracking.library import import_mlflow
-from jdsr.tracking.store import Store
+from jdsr.base.layout import dataset_folder
+from jdsr.tracking.store import Store, import_mlflow
 from jdsr.training.record import Row
 
-FORMAT = 1  # of the tags of runs and versions
+FORMAT = 1  # of a run's tags
 FORMAT_TAG, TRAINING_TAG = "jdsr.format", "jdsr.training"
 
 
@@ -38,6 +40,15 @@ def log_settings(store: Store, run: Any, settings: Mapping[str, Any]) -> None:
     param = import_mlflow().entities.Param
     missing = [param(name, str(value)) for name, value in flatten(settings) if name not in run.data.params]
     store.client.log_batch(run.info.run_id, params=missing)
+
+
+def log_dataset(store: Store, run: Any, name: str, fingerprint: str) -> None:
+    """Fill the run's Dataset column."""
+    if not run.inputs.dataset_inputs:
+        entities = import_mlflow().entities
+        dataset = entities.Dataset(name, fingerprint, "local", json.dumps({"uri": dataset_folder(name).as_posix()}))
+        context = entities.InputTag("mlflow.data.context", "train")
+        store.client.log_inputs(run.info.run_id, [entities.DatasetInput(dataset, [context])])
 
 
 def flatten(nested: Mapping[str, Any], separator: str = ".") -> Iterator[tuple[str, Any]]:
@@ -76,3 +87,24 @@ class Curves:
         }
         log_metrics(self.store, self.run_id, [(name, step, value) for (name, step), value in points.items()])
         self.logged.update(points)
+
+
+class GitState(NamedTuple):
+    commit: str
+    dirty: bool  # some file differs from the commit, or is new and not ignored
+
+
+def git_state() -> GitState | None:
+    """None outside a repository and before its first commit."""
+    if not (commit := _git("rev-parse", "--verify", "HEAD")):
+        return None
+    # The pipeline rewrites dvc.lock as it runs, which says nothing about its inputs.
+    changes = _git("--no-optional-locks", "status", "--porcelain", "--", ".", ":!dvc.lock")
+    return GitState(commit, changes != "")
+
+
+def _git(*arguments: str) -> str | None:
+    if not shutil.which("git"):
+        return None
+    done = subprocess.run(["git", *arguments], capture_output=True, text=True, errors="replace")
+    return None if done.returncode else done.stdout.strip()

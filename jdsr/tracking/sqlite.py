@@ -11,7 +11,7 @@ from sqlalchemy import URL, make_url
 from jdsr.base.atomic import atomic_path
 from jdsr.base.layout import in_workspace
 from jdsr.errors import JdsrError
-from jdsr.tracking.library import import_mlflow
+from jdsr.tracking.store import import_mlflow
 
 # The tag of an MLflow experiment whose artifacts follow the database. Its value is the layout's version.
 PORTABLE = {"jdsr.beside_database": "1"}
@@ -39,7 +39,10 @@ class SqliteStore:
                     import_mlflow().MlflowClient(SqliteStore(partial).uri).search_experiments()
 
     def follow_move(self) -> None:
-        """MLflow stores absolute paths and has no call to change them, so a copy would write into its original."""
+        """Point the stored paths at this folder, in SQL because MLflow has no call for it.
+
+        They are absolute, so a moved project would lose its versions, and a copy would write into its original.
+        """
         with closing(sqlite3.connect(self.database, timeout=30)) as connection, connection:
             moved = connection.execute(
                 "SELECT experiment_id, artifact_location FROM experiments JOIN experiment_tags USING (experiment_id) "
@@ -55,13 +58,17 @@ class SqliteStore:
                     )
 
 
+class NoStoreError(JdsrError):
+    """The database has not been made yet."""
+
+
 def open_sqlite(address: str, create: bool) -> SqliteStore:
     store = SqliteStore(in_workspace(make_url(address).database or ""))
     if store.database.is_dir():
         raise JdsrError(f"{address}: names a folder; name the database file, as in sqlite:///mlflow/mlflow.db")
     if not store.database.exists():
         if not create:
-            raise JdsrError(
+            raise NoStoreError(
                 f"{store.database}: not found, so nothing is registered here; "
                 "run `dvc repro`, or name a server in MLFLOW_TRACKING_URI"
             )

@@ -1,6 +1,7 @@
-"""Choosing and opening the MLflow store."""
+"""Choosing and opening the MLflow store, and keeping its credentials out of addresses and messages."""
 
 import os
+import re
 import sqlite3
 import textwrap
 from collections.abc import Callable, Iterator
@@ -8,13 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import unquote
 
 from pydantic import Field, field_validator
 
 from jdsr.errors import JdsrError
 from jdsr.settings import Params, Settings
-from jdsr.tracking.credentials import move_login_to_environment, public_address, without_secrets
-from jdsr.tracking.library import import_mlflow
 
 if TYPE_CHECKING:
     from jdsr.tracking.sqlite import SqliteStore
@@ -23,6 +23,23 @@ T = TypeVar("T")
 
 DEFAULT_URI = "sqlite:///mlflow/mlflow.db"
 EXAMPLES = "a server such as http://HOST:5000, or a database such as sqlite:///PATH"
+# Up to the last @, since people leave such characters unescaped in a password.
+LOGIN = re.compile(r"(?<=://)(?P<user>[^:/]*)(:(?P<password>.*))?@")
+SECRET_VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
+
+# MLflow's settings. A variable that the user has set wins.
+DEFAULTS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_DISABLE_AGENT_HINT": "true",
+    "MLFLOW_LOGGING_LEVEL": "WARNING",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_UV_AUTO_DETECT": "false",  # or a uv.lock in the project would travel with every model
+    # MLflow's own retries keep a user waiting for four minutes on a server that is down.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+}
 
 
 class TrackingRuntime(Settings):
@@ -42,6 +59,12 @@ class TrackingRuntime(Settings):
     def address(self) -> str:
         return self.uri or os.environ.get("MLFLOW_TRACKING_URI") or DEFAULT_URI
 
+    def announce(self, what: str) -> None:
+        """Say where things go, since a forgotten variable can send them to another's server."""
+        if self.address != DEFAULT_URI and "://" in self.address:
+            origin = "runtime.tracking.uri" if self.uri else "MLFLOW_TRACKING_URI"
+            print(f"{what} go to MLflow at {public_address(self.address)} ({origin})", flush=True)
+
 
 def in_project() -> bool:
     """Other DVC projects have a params.yaml too."""
@@ -51,6 +74,16 @@ def in_project() -> bool:
 def tracking_here() -> TrackingRuntime:
     """The current project's tracking settings, or the defaults outside a project."""
     return Params().get(TrackingRuntime, "runtime.tracking") if in_project() else TrackingRuntime()
+
+
+def import_mlflow() -> Any:
+    """The one place that imports MLflow. It takes seconds to load, and calls home unless told otherwise first."""
+    for name, value in DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    # A submodule, because without MLflow a bare import would find the project's mlflow/ folder.
+    import mlflow.entities
+
+    return mlflow
 
 
 @dataclass(frozen=True)
@@ -89,7 +122,7 @@ def open_store(runtime: TrackingRuntime, create: bool = True) -> Iterator[Store]
     try:
         if address.startswith("sqlite:"):
             sqlite = open_sqlite(address, create)
-        uri = sqlite.uri if sqlite else move_login_to_environment(address)
+        uri = sqlite.uri if sqlite else _move_login_to_environment(address)
         try:
             client = mlflow.MlflowClient(tracking_uri=uri, registry_uri=uri)
         except ModuleNotFoundError as error:
@@ -111,3 +144,26 @@ def unless(error_code: str, call: Callable[..., T], *arguments: Any) -> T | None
         if error.error_code != error_code:
             raise
         return None
+
+
+def public_address(uri: str) -> str:
+    """The address without its login, or the query in which a database's may hold one."""
+    return uri if uri.startswith("sqlite:") else LOGIN.sub("", uri).partition("?")[0]
+
+
+def _move_login_to_environment(uri: str) -> str:
+    """Return a web address without its login: MLflow quotes addresses in its errors and logs."""
+    if not uri.startswith(("http://", "https://")) or not (login := LOGIN.search(uri)):
+        return uri
+    os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(login["user"])
+    os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(login["password"] or "")
+    return LOGIN.sub("", uri)
+
+
+def without_secrets(text: str, uri: str) -> str:
+    login = LOGIN.search(uri)
+    password = (login and login["password"]) or ""
+    text = text.replace(uri, public_address(uri))
+    for secret in filter(None, [password, unquote(password), *map(os.environ.get, SECRET_VARIABLES)]):
+        text = text.replace(secret, "***")
+    return text

@@ -78,11 +78,11 @@ def test_validation_agrees_with_the_stage_and_needs_no_test_picture(tmp_path):
     methods = run(tmp_path, block).sets["valid"].methods
     assert methods["model"].psnr != methods["model, self-ensemble"].psnr
     (dataset.folder / "truth" / dataset.split("test")[0].file).unlink()
-    assert score_validation({"it": network}, dataset, EvaluateSettings(**block)) == pytest.approx(
-        {"it": methods["model"].means["psnr"], "classical": methods["bicubic"].means["psnr"]}
+    assert score_validation({"it": network}, {}, dataset, EvaluateSettings(**block)) == pytest.approx(
+        {"it": methods["model"].means["psnr"], "bicubic": methods["bicubic"].means["psnr"]}
     )
     with pytest.raises(JdsrError, match="other does x2 from RGGB"):
-        score_validation({"other": random_network("compact", JOINT)}, dataset, EvaluateSettings())
+        score_validation({"other": random_network("compact", JOINT)}, {}, dataset, EvaluateSettings())
 
 
 @pytest.mark.parametrize(

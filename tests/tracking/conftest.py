@@ -5,8 +5,8 @@ from unittest import mock
 
 import pytest
 
-from jdsr.tracking.library import DEFAULTS
 from jdsr.tracking.sqlite import SqliteStore
+from jdsr.tracking.store import DEFAULTS
 from tests.tracking.project import make_project
 
 

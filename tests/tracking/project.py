@@ -66,7 +66,7 @@ def make_project():
         Image.fromarray(pixels[100:228, 160:288]).save(f"{split}/picture.png")
     sources = {f"my_{split}": {"kind": "folder", "path": split, "split": split, "halvings": 0} for split in pictures}
     dataset = {"sources": sources, "prepare": {}, "task": {"scale": 2}, "patches": {"size": 32, "stride": 16}}
-    experiment = {"dataset": "few", "network": {"file": "sharpener.py"}, "train": {"steps": 2}, "evaluate": {}}
+    experiment = {"dataset": "few", "network": {"file": "sharpener.py"}, "train": {"steps": 2}}
     active = {"name": "test", "demonstration": False, "datasets": {"few": dataset}, "experiments": {NAME: experiment}}
     runtime = {"cluster": {}, "data": {"workers": 1}, "train": {}, "tracking": {}}
     Path("params.yaml").write_text(json.dumps({"runtime": runtime, "active": active}))
@@ -113,6 +113,15 @@ def add_version(amount, key=None):
 
 def jdsr(*arguments):
     assert main(list(map(str, arguments))) == 0
+
+
+def champion():
+    return registered().aliases.get("champion")
+
+
+def stored(number, place):
+    """A file of a version's run, where the local store keeps it."""
+    return Path("mlflow/artifacts", registered().version(number).run_id, "artifacts", place)
 
 
 def registered():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from jdsr.tracking import live
 from jdsr.tracking.live import live_run
@@ -44,7 +45,7 @@ def wait_until(condition):
 
 def test_one_run_holds_each_point_once_across_a_resume_and_registering():
     with pytest.raises(KeyboardInterrupt), training() as listener:
-        listener(Progress({"step": 2, "loss": 0.25}, np.zeros((8, 24, 3), np.uint8)))
+        listener(Progress({"step": 2, "loss": 0.25}, np.zeros((8, 288, 3), np.uint8)))
         wait_until(lambda: steps() == [2])
         raise KeyboardInterrupt
     assert [run.info.status for run in runs()] == ["KILLED"]
@@ -55,7 +56,10 @@ def test_one_run_holds_each_point_once_across_a_resume_and_registering():
     (run,) = runs()
     assert (run.info.run_id, run.info.status) == (registered().version(1).run_id, "FINISHED")
     assert sorted(steps()) == [1, 2, 3]
-    assert [path.name for path in Path("mlflow").rglob("*.png")] == ["00000002.png"]
+    (sample,) = Path("mlflow").rglob("*.png")
+    band, crops = np.split(np.asarray(Image.open(sample)), [live.LABEL_HEIGHT])
+    assert sample.name == "00000002.png" and crops.shape == (8, 288, 3) and not crops.any()
+    assert len({label.tobytes() for label in np.hsplit(band, 3) if label.min() < 128}) == 3
 
 
 def test_points_wait_out_a_failing_store(monkeypatch, capsys):
@@ -79,9 +83,13 @@ def test_points_wait_out_a_failing_store(monkeypatch, capsys):
 
 def test_a_server_that_is_down_costs_one_warning(monkeypatch, capsys):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-    with training(f"http://127.0.0.1:{free_port()}") as listener:
+    address = f"127.0.0.1:{free_port()}"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://ann:hunter2@{address}")
+    with training() as listener:
         listener(Progress({"step": 1, "loss": 1}))
-    assert capsys.readouterr().err.count("training goes on") == 1
+    said, warned = capsys.readouterr()
+    assert warned.count("training goes on") == 1 and "hunter2" not in said + warned
+    assert said.count(f"sample crops of your validation pictures, go to MLflow at http://{address}") == 1
 
 
 def test_a_server_that_never_answers_does_not_stall_training(monkeypatch):

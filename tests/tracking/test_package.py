@@ -12,10 +12,10 @@ from jdsr.base.layout import train_folder
 from jdsr.inference.restorer import Restorer
 from jdsr.models.weights import load_weights, save_weights
 from jdsr.registry.package import write_package
-from jdsr.tracking.library import import_mlflow
+from jdsr.tracking.store import import_mlflow
 from jdsr.training.record import WEIGHTS
 from tests.helpers import random_network
-from tests.tracking.project import BEST, NAME, add_version, jdsr, mlflow_client, python
+from tests.tracking.project import BEST, NAME, SHARPENER, add_version, jdsr, mlflow_client, python
 
 FRESH_PROCESS = """
 import sys
@@ -36,11 +36,17 @@ def expected(network, observed):
     return Restorer(network, torch.device("cpu"))(torch.from_numpy(observed)).clamp(0, 1).numpy()
 
 
-def test_a_users_own_network_predicts_without_the_checkout_or_its_file(project, tmp_path):
+def test_a_users_own_network_predicts_without_the_checkout_or_its_files(project, tmp_path):
+    # Three files: one is imported by name, and that one imports the third relatively.
+    Path("parts").mkdir()
+    Path("parts/blur.py").write_text("from torch.nn.functional import avg_pool2d\n")
+    Path("parts/blocks.py").write_text("from jdsr.imaging import metrics\nfrom .blur import avg_pool2d\n")
+    Path("sharpener.py").write_text("from parts import blocks\n" + SHARPENER.replace("functional.avg", "blocks.avg"))
     add_version(BEST)
     jdsr("promote", NAME)
     network = load_weights(train_folder(NAME) / WEIGHTS, "sharpener.py")
     Path("sharpener.py").unlink()
+    shutil.rmtree("parts")
     random = np.random.default_rng(0)
     pictures = {str(shape): random.random(shape, np.float32) for shape in [(1, 3, 1, 1), (2, 3, 33, 7), (1, 3, 9, 801)]}
     np.savez(tmp_path / "observed", **pictures)
@@ -55,7 +61,7 @@ def test_a_wide_network_takes_the_fast_path_without_the_checkout(tmp_path):
     network = random_network("compact", {"scale": 2, "cfa": "RGGB"}, width=64, blocks=1)
     save_weights(tmp_path / WEIGHTS, network, "jdsr/models/compact.py")
     (tmp_path / "scratch").mkdir()
-    model = write_package(tmp_path / "scratch", tmp_path / WEIGHTS, "jdsr/models/compact.py", network.task)
+    model = write_package(tmp_path / "scratch", tmp_path / WEIGHTS, "jdsr/models/compact.py")
     observed = np.random.default_rng(0).random((1, 1, 300, 300), np.float32)
     np.savez(tmp_path / "observed", large=observed)
     libraries = {"PYTHONPATH": sysconfig.get_path("purelib"), "OMP_NUM_THREADS": "2"}
@@ -68,10 +74,10 @@ def test_each_model_runs_the_code_that_it_came_with(tmp_path):
     network = random_network("joint", {"scale": 2, "cfa": "RGGB"}, width=8, blocks=1, skip=True)
     save_weights(tmp_path / WEIGHTS, network, "jdsr/models/joint.py")
     (tmp_path / "scratch").mkdir()
-    first = write_package(tmp_path / "scratch", tmp_path / WEIGHTS, "jdsr/models/joint.py", network.task)
+    first = write_package(tmp_path / "scratch", tmp_path / WEIGHTS, "jdsr/models/joint.py")
     second = shutil.copytree(first, tmp_path / "second")
-    (serving,) = second.rglob("serving.py")
-    serving.write_text(serving.read_text().replace("clamp_(0, 1)", "zero_()"))
+    (restorer,) = second.rglob("restorer.py")
+    restorer.write_text(restorer.read_text() + "Restorer.__call__ = lambda self, observed: observed * 0\n")
 
     ours = {name: module for name, module in sys.modules.items() if name.startswith("jdsr.")}
     models = [import_mlflow().pyfunc.load_model(str(folder)) for folder in (first, second)]

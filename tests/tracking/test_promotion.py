@@ -1,14 +1,16 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image, ImageFilter
 from skimage import data
 
-from jdsr.base.layout import evaluate_folder
+from jdsr.base.layout import evaluate_folder, train_folder
 from jdsr.evaluation.scores import read_scores
-from jdsr.registry.decisions import read_decisions
+from jdsr.imaging.metrics import psnr
+from jdsr.training.record import WEIGHTS
 from tests.tracking.project import (
     BEST,
     BETTER,
@@ -16,18 +18,17 @@ from tests.tracking.project import (
     GOOD,
     NAME,
     add_version,
+    champion,
     jdsr,
+    leave_training,
     mlflow_client,
     prepare_data,
     registered,
     set_param,
+    stored,
 )
 
 pytestmark = pytest.mark.usefixtures("project")
-
-
-def champion():
-    return registered().aliases.get("champion")
 
 
 def add_champion(amount):
@@ -49,19 +50,21 @@ def change_validation_picture():
 
 def test_a_version_must_beat_both_the_baseline_and_the_champion(capsys):
     add_version(BLURRY)
-    refused("does not beat the classical baseline")
+    refused("does not beat bicubic")
     add_champion(BETTER)
     add_version(GOOD)
-    refused("does not beat champion version 2 .* and beats the classical baseline")
+    refused("does not beat champion version 2 .* and beats bicubic")
     jdsr("promote", NAME, 3, "--force")
     jdsr("promote", NAME, 3)
 
-    decisions = [(each.action, each.version, each.previous) for each in read_decisions(registered())]
+    decisions = [(each.action, each.version, each.previous) for each in registered().decisions()]
     assert decisions == [("refused", 1, None), ("promoted", 2, None), ("refused", 3, 2), ("forced", 3, 2)]
     capsys.readouterr()
     jdsr("models", NAME)
     listing = capsys.readouterr().out.splitlines()
     assert "candidate, champion" in listing[3] and f"{registered().version(3).lineage.valid_psnr:.2f}" in listing[3]
+    assert "1 (no success)" in listing[1] and "no success" not in listing[2]
+    assert listing[4].startswith("tiny version 1 is not a success: it does not beat bicubic")
     assert "forced version 3" in listing[-1] and "does not beat champion version 2" in listing[-1]
     jdsr("models", "--json")
     assert json.loads(capsys.readouterr().out)["models"][NAME]["aliases"] == {"candidate": 3, "champion": 3}
@@ -69,7 +72,7 @@ def test_a_version_must_beat_both_the_baseline_and_the_champion(capsys):
 
 def test_a_tie_is_no_win():
     add_version(0.0)
-    refused("does not beat the classical baseline")
+    refused("does not beat bicubic")
 
 
 def test_test_scores_do_not_count():
@@ -78,7 +81,8 @@ def test_test_scores_do_not_count():
     prepare_data()
     add_champion(GOOD)
     add_champion(BEST)
-    first, second = (float(version.tags["score.my_test.psnr"]) for version in registered().versions.values())
+    runs = [mlflow_client().get_run(version.run_id) for version in registered().versions.values()]
+    first, second = (run.data.metrics["my_test/model/psnr"] for run in runs)
     assert second < first and champion() == 2
 
 
@@ -147,6 +151,55 @@ def test_promotion_runs_no_network_file_but_the_one_in_params():
     change_validation_picture()
     set_param(f"active.experiments.{NAME}.network.file", shutil.copy("sharpener.py", "other.py"))
     refused("needs sharpener.py")
+
+
+def test_old_weights_are_not_scored_with_an_edited_network():
+    add_champion(BEST)
+    change_validation_picture()
+    Path("sharpener.py").write_text(Path("sharpener.py").read_text().replace("large + self", "large - self"))
+    add_version(-GOOD)
+    refused("has changed since tiny version 1")
+
+
+def test_scores_by_changed_scoring_code_are_not_compared_with_older_ones(monkeypatch):
+    add_champion(BEST)
+    monkeypatch.setattr("jdsr.evaluation.protocol.psnr", lambda *planes: psnr(*planes) + 3)
+    add_version(GOOD)
+    old, new = (version.lineage for version in registered().versions.values())
+    assert new.valid_psnr > old.valid_psnr
+    refused("does not beat champion version 1 .* scored again")
+
+
+def test_a_version_must_beat_what_it_is_compared_with_also_when_scored_again(capsys):
+    leave_training(BEST)
+    shutil.copy(train_folder(NAME) / WEIGHTS, "theirs.safetensors")
+    set_param(f"active.experiments.{NAME}.evaluate", {"compare_with": "theirs.safetensors"})
+    add_version(GOOD)
+    assert "NOT A SUCCESS: it does not beat theirs" in capsys.readouterr().out
+    assert mlflow_client().get_model_version(NAME, "1").description.startswith("**Not a success**")
+    refused("beats bicubic .* does not beat theirs .* as recorded")
+    change_validation_picture()
+    refused("beats bicubic .* does not beat theirs .* scored again")
+
+
+@pytest.mark.parametrize("place", [f"data/network/{WEIGHTS}", "data/network/source/jdsr/task.py", "MLmodel"])
+def test_a_damaged_version_never_leads_until_registering_repairs_it(place, capsys):
+    add_version(GOOD)
+    whole = stored(1, f"model/{place}").read_bytes()
+    stored(1, f"model/{place}").write_bytes(whole[:100])
+    refused(f"damaged in the store .{place}", "--force")
+    jdsr("register", NAME)
+    assert "version 1 (repaired)" in capsys.readouterr().out
+    assert place == "MLmodel" or stored(1, f"model/{place}").read_bytes() == whole  # which holds the time
+    jdsr("promote", NAME)
+    assert champion() == 1
+
+
+def test_no_rollback_to_a_damaged_version():
+    add_champion(GOOD)
+    add_champion(BETTER)
+    stored(1, "model/requirements.txt").unlink()
+    refused("cannot roll back to version 1, as it is damaged", "--rollback")
 
 
 def test_a_demonstration_never_leads_a_real_model():

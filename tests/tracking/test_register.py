@@ -1,7 +1,10 @@
 import json
+import math
 import os
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,8 +14,9 @@ from jdsr.base.hashing import hash_file
 from jdsr.base.layout import REPORT, evaluate_folder, train_folder
 from jdsr.errors import JdsrError
 from jdsr.evaluation.scores import read_scores
-from jdsr.registry.versions import download_weights
+from jdsr.registry.versions import download_weights, registered_work
 from jdsr.settings import Params
+from jdsr.tracking.store import TrackingRuntime
 from jdsr.training.record import WEIGHTS, read_record
 from tests.tracking.project import (
     BETTER,
@@ -31,7 +35,9 @@ pytestmark = pytest.mark.usefixtures("project")
 
 
 def store_files():
-    return {path: hash_file(path) for path in Path("mlflow").resolve().rglob("*") if path.is_file()}
+    with closing(sqlite3.connect("mlflow/mlflow.db")) as database:
+        rows = list(database.iterdump())
+    return rows, {path: path.stat().st_mtime_ns for path in Path("mlflow/artifacts").rglob("*") if path.is_file()}
 
 
 def git(*arguments):
@@ -49,11 +55,12 @@ def test_a_version_carries_its_lineage_scores_and_card():
         *valid["model"].psnr,
         *valid["bicubic"].psnr,
     )
-    assert version.tags["param.recipe.amount"] == str(GOOD)
-    assert float(version.tags["score.my_test.psnr"]) == pytest.approx(test["model"].psnr[0], abs=1e-4)
-    assert f"| my_test | {test['model'].psnr[0]:.2f} |" in client.get_model_version(NAME, "1").description
+    assert len(version.tags) <= 14
+    card = [line.split() for line in client.get_model_version(NAME, "1").description.splitlines()]
+    assert ["my_test", "this", "version", f"{test['model'].psnr[0]:.2f}"] in [line[:4] for line in card]
     run = client.get_run(version.run_id)
     assert (run.info.status, run.data.params["recipe.amount"]) == ("FINISHED", str(GOOD))
+    assert [each.dataset.name for each in run.inputs.dataset_inputs] == ["few"]
     assert run.data.metrics["my_test/bicubic/psnr"] == test["bicubic"].psnr[0]
     assert hash_file(download_weights(f"models:/{NAME}@candidate")) == hash_file(train_folder(NAME) / WEIGHTS)
 
@@ -61,7 +68,7 @@ def test_a_version_carries_its_lineage_scores_and_card():
 def test_the_commit_is_recorded_with_whether_the_files_match_it():
     add_version(0.0)
     git("init")
-    Path(".gitignore").write_text("/mlflow/\n/results/\n__pycache__/\n")
+    Path(".gitignore").write_text("/.jdsr/\n/mlflow/\n/results/\n__pycache__/\n")
     git("add", ".")
     git("commit", "-m", "Start")
     Path("dvc.lock").write_text("the pipeline's own")
@@ -83,7 +90,7 @@ def test_registering_again_writes_nothing_and_returning_to_old_weights_adds_no_v
     assert (list(registered().versions), registered().aliases) == ([1, 2], {"candidate": 1})
 
 
-def test_a_deleted_database_is_rebuilt_from_the_results_alone_and_without_torch():
+def test_a_deleted_database_is_rebuilt_from_the_results_alone_and_the_next_time_needs_no_torch():
     add_version(GOOD)
     shutil.rmtree("mlflow")
     shutil.rmtree("data")
@@ -94,7 +101,8 @@ sys.argv[1:] = ["register", {NAME!r}]
 runpy.run_module("stages", run_name="__main__")
 assert "torch" not in sys.modules
 """
-    assert "version 1 (new)" in python("-c", code)
+    jdsr("register", NAME)
+    assert "version 1 (unchanged)" in python("-c", code)
     history = mlflow_client().get_metric_history(registered().version(1).run_id, "loss")
     assert [(point.step, point.value) for point in history] == [(1, 0.5), (2, 0.25)]
     assert json.loads(Path("results", NAME, "registered.json").read_text())["version"] == 1
@@ -110,14 +118,47 @@ def test_deleted_files_and_a_deleted_run_are_put_back():
     assert len(mlflow_client().get_metric_history(registered().version(1).run_id, "loss")) == 2
 
 
-def test_a_new_evaluation_updates_the_version():
+def test_a_new_protocol_replaces_the_scores_and_both_are_named():
     add_version(GOOD)
     before = registered().version(1).lineage
-    set_param(f"active.experiments.{NAME}.evaluate", {"protocol": "luma"})
+    set_param(f"active.experiments.{NAME}.evaluate", {"protocol": "luma", "self_ensemble": True})
     jdsr("register", NAME)
-    (after,) = (version.lineage for version in registered().versions.values())
-    assert after.valid_psnr != before.valid_psnr and after.validation != before.validation
-    assert "luma" in mlflow_client().get_model_version(NAME, "1").description
+    (version,), client = registered().versions.values(), mlflow_client()
+    methods, card = read_scores(evaluate_folder(NAME)).sets["valid"].methods, client.get_model_version(NAME, "1")
+    assert version.lineage.valid_psnr == methods["model"].psnr[0] != before.valid_psnr
+    assert version.lineage.validation != before.validation and not version.lineage.warning
+    assert "luma" in card.description and "served without it" in card.description
+
+    set_param(f"active.experiments.{NAME}.evaluate", {})
+    jdsr("register", NAME)
+    run = client.get_run(version.run_id)
+    assert run.data.metrics["valid/model/psnr"] == before.valid_psnr
+    assert math.isnan(run.data.metrics["valid/model__self-ensemble/psnr"])
+    named = {
+        run.data.tags[f"jdsr.scoring.step_{point.step}"]: point.value
+        for point in client.get_metric_history(version.run_id, "valid/model/psnr")
+    }
+    luma = version.lineage.valid_psnr
+    assert named == {"RGB, 4 pixels shaved": before.valid_psnr, "BT.601 luma, 4 pixels shaved": luma}
+    assert run.data.tags["jdsr.scoring"] == "RGB, 4 pixels shaved"
+
+
+def test_the_work_behind_all_versions_is_known(tmp_path):
+    for amount in (GOOD, BETTER):
+        add_version(amount, key=str(amount))
+    work = registered_work(TrackingRuntime())
+    assert work.keys == {str(GOOD), str(BETTER)} and hash_file(train_folder(NAME) / WEIGHTS) in work.weights
+    os.chdir(tmp_path)
+    assert registered_work(TrackingRuntime()) == (set(), set())
+
+
+def test_another_store_is_named_once_by_each_command(capsys):
+    add_version(GOOD)
+    assert "MLflow at" not in capsys.readouterr().out
+    os.environ["MLFLOW_TRACKING_URI"] = "sqlite:///./mlflow/mlflow.db"
+    for command in ("register", "promote"):
+        jdsr(command, NAME)
+        assert capsys.readouterr().out.count("MLflow at sqlite:///./mlflow/mlflow.db (MLFLOW_TRACKING_URI)") == 1
 
 
 def test_other_weights_under_one_key_leave_the_first_version_whole():

@@ -13,8 +13,7 @@ import requests
 from jdsr.errors import JdsrError
 from jdsr.registry.versions import download_weights
 from jdsr.settings import parse
-from jdsr.tracking.credentials import without_secrets
-from jdsr.tracking.store import TrackingRuntime
+from jdsr.tracking.store import TrackingRuntime, without_secrets
 from tests.tracking.project import (
     BETTER,
     GOOD,
@@ -48,6 +47,8 @@ def test_the_interface_serves_a_moved_store_on_loopback_alone(project, tmp_path)
     with serving(["jdsr", "ui", "--port", port], port, tmp_path / "log") as (address, process):
         wanted = {"name": NAME, "version": 1, "path": "MLmodel"}
         assert "python_function" in requests.get(f"{address}/model-versions/get-artifact", wanted, timeout=120).text
+        shown = mlflow_client().get_run(registered().version(1).run_id).info.experiment_id
+        assert f"{address}/#/experiments/{shown}/runs?" in (tmp_path / "log").read_text()
         sockets = [each for member in (process, *process.children(True)) for each in member.net_connections()]
         assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     assert not project.exists() and not Path("mlruns").exists()
