@@ -72,4 +72,4 @@ def test_its_damage_is_found_and_repaired(place, keeps_its_code):
     jdsr("promote", NAME, 1)
     assert champion() == 1 and ("jdsr_loader_1\n" in stored(1, "model/MLmodel").read_text()) == keeps_its_code
     model = load(1)
-    assert model.predict(model.input_example).shape == (1, 3, 16, 24)
+    assert model.predict(model.input_example).shape == (1, 3, 32, 48)
