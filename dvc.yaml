@@ -10,21 +10,20 @@ stages:
   select:
     foreach: ${active.datasets}
     do:
-      desc: Choose the pictures and their splits
+      desc: Choose the pictures and their splits, and stamp what the code of the next stages does
       cmd: python -m stages select ${key}
       always_changed: true  # it watches folders and manifests, which DVC cannot take from a list in params.yaml
       deps: [results/_checked]
-      outs: ["data/${key}/selection.json"]
+      outs:  # kept for the next run, which may lack the photographs or round otherwise
+        - data/${key}/selection.json: {persist: true}
+        - data/${key}/stamps: {persist: true}
 
   fetch:
     foreach: ${active.datasets}
     do:
       desc: Download what is missing, and record each file's hash
       cmd: python -m stages fetch ${key}
-      deps:
-        - data/${key}/selection.json
-        - jdsr
-        - stages
+      deps: ["data/${key}/selection.json"]
       outs: ["data/${key}/fetched.json"]
 
   prepare:
@@ -32,11 +31,7 @@ stages:
     do:
       desc: Decode, filter and progressively downsize to ground truth
       cmd: python -m stages prepare ${key}
-      params: ["active.datasets.${key}.prepare"]
-      deps:
-        - data/${key}/fetched.json
-        - jdsr
-        - stages
+      deps: ["data/${key}/fetched.json", "data/${key}/stamps/prepare.json"]  # the stamp holds its settings too
       outs: ["data/${key}/truth"]
 
   mosaic:
@@ -45,10 +40,7 @@ stages:
       desc: Shrink the ground truth to what the sensor sees
       cmd: python -m stages mosaic ${key}
       params: ["active.datasets.${key}.task"]
-      deps:
-        - data/${key}/truth
-        - jdsr
-        - stages
+      deps: ["data/${key}/truth", "data/${key}/stamps/mosaic.json"]
       outs: ["data/${key}/inputs"]
 
   patches:
@@ -57,11 +49,7 @@ stages:
       desc: Index the training patches, and summarise the dataset
       cmd: python -m stages patches ${key}
       params: ["active.datasets.${key}.patches"]
-      deps:
-        - data/${key}/truth
-        - data/${key}/inputs
-        - jdsr
-        - stages
+      deps: ["data/${key}/truth", "data/${key}/inputs", "data/${key}/stamps/patches.json"]
       outs: ["data/${key}/patches"]
 
   start:

@@ -5,11 +5,11 @@ from jdsr.settings import Params
 
 def run_select(params: Params, dataset: str) -> None:
     from jdsr.base.layout import dataset_folder
-    from jdsr.datasets.definition import Sources
-    from jdsr.datasets.select import select
+    from jdsr.datasets.cache import DataRuntime
+    from jdsr.datasets.definition import read_dataset
+    from jdsr.datasets.select import select_dataset
 
-    sources = params.get(Sources, f"active.datasets.{dataset}.sources")
-    select(sources).write(dataset_folder(dataset) / "selection.json")
+    select_dataset(dataset_folder(dataset), read_dataset(params, dataset), params.get(DataRuntime, "runtime.data"))
 
 
 def run_fetch(params: Params, dataset: str) -> None:
@@ -30,12 +30,12 @@ def run_prepare(params: Params, dataset: str) -> None:
     from jdsr.cluster.session import ClusterSettings
     from jdsr.cluster.tasks import map_on_cluster
     from jdsr.datasets.cache import DataRuntime
-    from jdsr.datasets.definition import PrepareSettings
+    from jdsr.datasets.definition import read_dataset
     from jdsr.datasets.prepare import prepare
     from jdsr.datasets.selection import Selection
 
     folder = dataset_folder(dataset)
-    settings = params.get(PrepareSettings, f"active.datasets.{dataset}.prepare")
+    settings = read_dataset(params, dataset).prepare
     runtime = params.get(DataRuntime, "runtime.data")
     cluster = params.get(ClusterSettings, "runtime.cluster")
     mapper = partial(map_on_cluster, cluster) if cluster.address else None

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from jdsr.base.atomic import atomic_path, write_json
+from jdsr.datasets.cache import save_array
 from jdsr.datasets.definition import PatchSettings
 from jdsr.datasets.store import FORMAT, Dataset, Split, StoredPicture, fingerprint, pixel_digest, read_index
 from jdsr.errors import JdsrError
@@ -28,8 +29,7 @@ def make_patches(folder: Path, settings: PatchSettings) -> None:
     pictures = dataset.split("train")
     repeats = [settings.repeat.get(picture.source, 1) for picture in pictures]
     index = patch_index([(picture.height, picture.width) for picture in pictures], dataset.task, settings, repeats)
-    with atomic_path(folder / "patches/index.npy") as partial:
-        np.save(partial, index)
+    save_array(folder / "patches/index.npy", index)
     summary = summarise(dataset, index, settings.size, settings.stride)
     summary |= {"repeat": settings.repeat, "digest": pixel_digest(index)}
     write_contact_sheet(folder / "patches/contact_sheet.png", dataset, index, settings.size)

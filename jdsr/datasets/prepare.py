@@ -3,23 +3,34 @@
 import sys
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from jdsr.base.atomic import write_json
-from jdsr.datasets.cache import DataRuntime, Mapper, link, on_cores
+from jdsr.datasets.cache import DataRuntime, Mapper, link, on_cores, run_all
 from jdsr.datasets.definition import PrepareSettings
 from jdsr.datasets.download.downloads import Downloads
-from jdsr.datasets.download.missing import download_missing
+from jdsr.datasets.download.missing import download_missing, truth_jobs
 from jdsr.datasets.leaks import find_leaks
-from jdsr.datasets.originals import make_missing_truth, truth_array
-from jdsr.datasets.selection import Entry, Selection
-from jdsr.datasets.store import FORMAT, StoredPicture
-from jdsr.datasets.truth import Truth, cache_key, is_cached, load_truth, save_truth
+from jdsr.datasets.probes import dump_probe, probe_parts, truth_parts
+from jdsr.datasets.selection import Entry, Selection, local_file
+from jdsr.datasets.store import FORMAT, StoredPicture, pixel_digest
+from jdsr.datasets.truth import cut_strip
+from jdsr.datasets.truth_cache import (
+    DAMAGED,
+    Truth,
+    TruthCache,
+    describe_circumstances,
+    make_truth,
+    save_truth,
+    verdict_key,
+    whole_truths,
+    with_thumbnail,
+)
 from jdsr.errors import JdsrError
 
-STRIP_SHARE = 0.2
 MAX_STRIPS = 100
 MAX_LISTED = 20
 
@@ -27,7 +38,6 @@ MAX_LISTED = 20
 @dataclass(frozen=True)
 class Kept:
     entry: Entry
-    array: Path
     truth: Truth
 
 
@@ -37,14 +47,15 @@ LeftOut = list[tuple[Entry, str]]
 def prepare(
     fetched: Selection, settings: PrepareSettings, runtime: DataRuntime, output: Path, mapper: Mapper | None = None
 ) -> None:
-    downloads = Downloads(runtime)
-    # DVC may have restored `fetch` from its cache, or the files may have been deleted since.
-    download_missing(fetched.entries, downloads)
-    failures = make_missing_truth(fetched.entries, downloads, mapper or on_cores(runtime.workers))
-    kept, unusable = _filter(fetched.entries, failures, settings.min_side, runtime)
+    downloads, cache = Downloads(runtime), TruthCache(runtime)
+    circumstances = describe_circumstances(fetched.entries, settings.model_dump())
+    judged = _earlier_verdicts(fetched.entries, circumstances, downloads, cache)
+    entries = [entry for entry in fetched.entries if entry not in judged]
+    failures = _make_missing(entries, downloads, cache, mapper or on_cores(runtime.workers))
+    kept, unusable = _filter(entries, failures, settings.min_side, cache)
     _check_share(fetched.entries, unusable, settings.max_left_out)
     _show(unusable)
-    kept, leaked = _drop_leaks(kept, settings.leak_similarity)
+    kept, leaked = _drop_leaks(kept, settings.leak_similarity, cache)
     _show(leaked)
 
     notes = list(fetched.notes)
@@ -58,26 +69,49 @@ def prepare(
             "scores on such strips flatter the model, so add photographs, or a source with `split: valid`"
         )
         print(f"note: {notes[-1]}")
-    _write(
-        output, kept, unusable + leaked, {"notes": notes, "sources": fetched.sources, "prepare": settings.model_dump()}
-    )
+    about: dict[str, object] = {"notes": notes, "sources": fetched.sources, "prepare": settings.model_dump()}
+    # With these, `select` can put the arrays into another machine's cache.
+    probe = probe_parts((part for entry in fetched.entries for part in truth_parts(entry)), runtime)
+    about |= {"circumstances": circumstances, "probe": dump_probe(probe)}
+    left_out = sorted([*unusable, *leaked, *judged.items()], key=lambda item: (item[0].source, item[0].id))
+    _write(output, kept, left_out, about)
+
+
+def _earlier_verdicts(
+    entries: list[Entry], circumstances: str, downloads: Downloads, cache: TruthCache
+) -> dict[Entry, str]:
+    """Pictures that a pulled dataset left out stay out, while this machine has nothing to judge them by."""
+    absent = [e for e in entries if not (downloads.picture(e) if e.download else local_file(e).is_file())]
+    reasons = {entry: why for entry in absent if (why := cache.verdicts(entry).get(verdict_key(entry, circumstances)))}
+    found = cache.find(list(reasons))
+    return {entry: reason for entry, reason in reasons.items() if entry not in found}
+
+
+def _make_missing(entries: list[Entry], downloads: Downloads, cache: TruthCache, mapper: Mapper) -> dict[Path, str]:
+    """Returns the reason for each array that could not be made."""
+    for _ in range(2):  # once more for downloads that turn out to be damaged
+        # DVC may have restored `fetch` from its cache, or the files may have been deleted since.
+        download_missing(entries, downloads, cache)
+        jobs = truth_jobs(entries, downloads, cache)
+        print(f"Preparing {len(jobs):,} of {len(entries):,} pictures; the rest are cached", flush=True)
+        reasons = run_all(mapper, make_truth, jobs, "prepare")
+        if DAMAGED not in reasons:
+            break
+    return {job.array: reason for job, reason in zip(jobs, reasons, strict=True) if reason}
 
 
 def _filter(
-    entries: list[Entry], failures: dict[Path, str], min_side: int, runtime: DataRuntime
+    entries: list[Entry], failures: dict[Path, str], min_side: int, cache: TruthCache
 ) -> tuple[list[Kept], LeftOut]:
-    kept, left_out = [], []
+    found, kept, left_out = cache.find(entries), [], []
     for entry in entries:
-        array = truth_array(entry, runtime)
-        if array in failures:
-            left_out.append((entry, failures[array]))
-            continue
-        truth = load_truth(array)
-        if min(truth.height, truth.width) < min_side:
+        if not (truth := found.get(entry)):
+            left_out.append((entry, failures[cache.arrays(entry)[0]]))
+        elif min(truth.height, truth.width) < min_side:
             size = f"{truth.width}x{truth.height}{' once halved' if entry.halvings else ''}"
             left_out.append((entry, f"too small: {size}, and prepare.min_side is {min_side}"))
         else:
-            kept.append(Kept(entry, array, truth))
+            kept.append(Kept(entry, truth))
     return kept, left_out
 
 
@@ -92,10 +126,17 @@ def _check_share(entries: list[Entry], unusable: LeftOut, limit: float) -> None:
             )
 
 
-def _drop_leaks(pictures: list[Kept], similarity: float) -> tuple[list[Kept], LeftOut]:
+def _drop_leaks(pictures: list[Kept], similarity: float, cache: TruthCache) -> tuple[list[Kept], LeftOut]:
+    draw, truths = partial(with_thumbnail, cache.generations("thumbnail")), list({p.truth for p in pictures})
+    drawn = dict(zip(truths, run_all(on_cores(cache.runtime.workers), draw, truths, "thumbnails"), strict=True))
     train = [picture for picture in pictures if picture.entry.split == "train"]
     held_out = [picture for picture in pictures if picture.entry.split != "train"]
-    leaks = find_leaks([p.truth for p in train], [p.truth for p in held_out], similarity)
+    leaks = find_leaks(
+        [drawn[p.truth].thumbnail for p in train], [drawn[p.truth].thumbnail for p in held_out], similarity
+    )
+    # Equal pixels always count, even those of a picture without edges.
+    digests = {picture.truth.digest: position for position, picture in enumerate(held_out)}
+    leaks |= {row: digests[p.truth.digest] for row, p in enumerate(train) if p.truth.digest in digests}
     twins = {train[row].entry: held_out[position].entry for row, position in sorted(leaks.items())}
     left_out = [(entry, f"same picture as {twin.source}/{twin.id} ({twin.split})") for entry, twin in twins.items()]
     return [picture for picture in pictures if picture.entry not in twins], left_out
@@ -114,19 +155,11 @@ def _hold_out_strips(pictures: list[Kept], min_side: int) -> list[Kept]:
 
 def _cut_strip(picture: Kept, min_side: int) -> list[Kept]:
     entry, truth = picture.entry, picture.truth
-    length = max(truth.height, truth.width)
-    cut = length - max(round(length * STRIP_SHARE), min_side)
-    if cut < min_side:
-        return [picture]
-    axis = int(truth.width >= truth.height)
-    pieces = np.split(np.load(picture.array, mmap_mode="r"), [cut], axis)
-    parts = []
-    for part, pixels in zip((entry, replace(entry, id=f"{entry.id} (strip)", split="valid")), pieces, strict=True):
-        array = picture.array.with_stem(cache_key(picture.array.stem, axis, cut, part.split))
-        if not is_cached(array):
-            save_truth(array, pixels, truth.grey)
-        parts.append(Kept(part, array, load_truth(array)))
-    return parts
+    pieces, parts = cut_strip(np.load(truth.array, mmap_mode="r"), min_side), []
+    for part, pixels in zip((entry, replace(entry, id=f"{entry.id} (strip)", split="valid")), pieces, strict=False):
+        array = truth.array.with_stem(f"{truth.array.stem}-{pixel_digest(pixels)}")
+        parts.append(Kept(part, whole_truths([array]).get(array) or save_truth(array, pixels, truth.grey)))
+    return parts or [picture]
 
 
 def _show(left_out: LeftOut, most: int = MAX_LISTED) -> None:
@@ -141,7 +174,7 @@ def _write(output: Path, pictures: list[Kept], left_out: LeftOut, about: dict[st
     for picture in pictures:
         entry, truth = picture.entry, picture.truth
         file = f"{truth.digest}.npy"
-        link(picture.array, output / file)
+        link(truth.array, output / file)
         stored.append(
             StoredPicture(
                 entry.id, entry.source, entry.split, file, truth.height, truth.width, truth.grey, truth.digest

@@ -1,14 +1,38 @@
-"""The select stage: the pictures of a dataset's sources."""
+"""The select stage. It always runs, so it also looks after what DVC cannot see: damage, and changes of behaviour."""
 
+import os
 from collections import Counter
+from pathlib import Path
 
-from jdsr.datasets.definition import Sources
-from jdsr.datasets.selection import Selection
+from jdsr.datasets.cache import DataRuntime
+from jdsr.datasets.definition import DatasetSettings, Sources, still
+from jdsr.datasets.file_hashes import recall
+from jdsr.datasets.probes import probe_parts, probe_patches, probe_shrink, truth_parts, write_stamp
+from jdsr.datasets.selection import Absent, Selection, Source, local_file
+from jdsr.datasets.truth_cache import TruthCache
+from jdsr.datasets.upkeep import mend
+from jdsr.errors import JdsrError
 
 
-def select(sources: Sources) -> Selection:
+def select_dataset(folder: Path, settings: DatasetSettings, runtime: DataRuntime) -> None:
+    mend(folder, runtime)
+    path = folder / "selection.json"
+    selection = select(settings.sources, Selection.read(path) if path.is_file() else None)
+    _check_absent(folder, selection, runtime)
+    selection.write(path)
+
+    task, stamps = settings.task, folder / "stamps"
+    parts = ["thumbnail", "rules", *(part for entry in selection.entries for part in truth_parts(entry))]
+    # The settings go here, since DVC cannot watch a block that params.yaml may leave out.
+    write_stamp(stamps / "prepare.json", probe_parts(parts, runtime), prepare=settings.prepare.model_dump())
+    shrinks = [probe_shrink(task, scale, runtime) for scale in task.scales]
+    write_stamp(stamps / "mosaic.json", {part: value for probe in shrinks for part, value in probe.items()})
+    write_stamp(stamps / "patches.json", probe_patches(task, settings.patches, runtime))
+
+
+def select(sources: Sources, earlier: Selection | None = None) -> Selection:
     # Sorted, because to DVC the order of keys is no change.
-    parts = [sources[name].select(name) for name in sorted(sources)]
+    parts = [_select_or_recall(name, sources[name], earlier) for name in sorted(sources)]
     selection = Selection(
         [entry for part in parts for entry in part.entries],
         [note for part in parts for note in part.notes],
@@ -21,3 +45,30 @@ def select(sources: Sources) -> Selection:
     for note in selection.notes:
         print(f"note: {note}")
     return selection
+
+
+def _select_or_recall(name: str, source: Source, earlier: Selection | None) -> Selection:
+    try:
+        return source.select(name)
+    except Absent as absent:
+        entries = [entry for entry in earlier.entries if entry.source == name] if earlier else []
+        if not earlier or not entries:
+            raise JdsrError(f"{absent}. In a clone, `dvc pull` may bring the prepared pictures instead") from None
+        if not still(earlier.sources.get(name, {}), source) or not source.could_give(entries):
+            raise JdsrError(f"{absent}. To go on from the prepared data, undo the change to that source") from None
+        print(f"note: source '{name}' is not on this machine; going on from its {len(entries):,} prepared pictures")
+        return Selection(entries, [note for note in earlier.notes if note.startswith(f"{name}: ")])
+
+
+def _check_absent(folder: Path, selection: Selection, runtime: DataRuntime) -> None:
+    """Stop before DVC deletes ground truth that this machine could not make again."""
+    left_out = {(item["source"], item["id"]) for item in recall(folder / "truth/index.json").get("left_out", [])}
+    local = [entry for entry in selection.entries if entry.folder and (entry.source, entry.id) not in left_out]
+    absent = [entry for entry in local if not os.path.lexists(local_file(entry))]
+    cache = TruthCache(runtime)
+    found = cache.find(absent)
+    if lost := [entry for entry in absent if entry not in found and not cache.verdicts(entry)]:
+        raise JdsrError(
+            f"{lost[0].folder}: needed to prepare {lost[0].id} again ({len(lost):,} pictures in all), since its array "
+            "is missing or the code now gives other pixels; bring the photographs here, or run `dvc pull`"
+        )

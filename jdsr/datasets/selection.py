@@ -13,9 +13,18 @@ from jdsr.base.atomic import read_json, write_json
 from jdsr.base.hashing import hash_value
 from jdsr.base.layout import in_workspace
 from jdsr.datasets.store import Split
+from jdsr.errors import JdsrError
 from jdsr.settings import Settings
 
 FORMAT = 2  # 1 did not hold the sources' settings
+KINDS_BY_SUFFIX = {
+    **{".png": "png", ".webp": "webp", ".bmp": "bmp", ".tif": "tiff", ".tiff": "tiff"},
+    **dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif"), "jpeg"),
+}
+
+
+class Absent(JdsrError):
+    """A source's folder or manifest is not on this machine."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,17 @@ class Entry:
     sha256: str | None = None  # of the file; a download has none before `fetch`
     count: int = 1
     pixels: int = 0  # an estimate for each picture, for the disk check alone
+    kind: str | None = None  # of a file whose content belies its suffix
+
+    @property
+    def file_kind(self) -> str:
+        """Which part of the reader decodes it."""
+        from jdsr.files.read import is_raw  # on use: `jdsr train` reads no picture files
+
+        name = Path(self.path or (self.download.name if self.download else ""))
+        if self.download and self.download.unpack:
+            name = Path(self.download.unpack)
+        return self.kind or ("raw" if is_raw(name) else KINDS_BY_SUFFIX.get(name.suffix.lower(), "other"))
 
 
 @dataclass(frozen=True)
@@ -76,6 +96,10 @@ class Source(Settings):
     @abstractmethod
     def select(self, name: str) -> Selection:
         """This source's pictures and their splits, without downloading or decoding any."""
+
+    def could_give(self, entries: list[Entry]) -> bool:
+        """Whether these settings fit an earlier selection, as far as its entries show. Format 1 holds no more."""
+        return all((entry.halvings, entry.step) == (self.halvings, self.step) for entry in entries)
 
     def entry(self, name: str, id: str, split: Split, **place: Any) -> Entry:
         return Entry(id, name, split, self.halvings, self.step, **place)

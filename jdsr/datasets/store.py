@@ -7,6 +7,7 @@ patches/summary.json    patch size, counts    patches/index.npy     (training pi
 
 import hashlib
 import resource
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -100,12 +101,12 @@ class Dataset:
         digests = self.truth_digests(pictures) | self.input_digests(pictures) | self.patch_digests()
         unrecorded = [file for file, digest in digests.items() if digest is None]
         digests |= dict(zip(unrecorded, array_digests(unrecorded), strict=True))
-        _refuse([file for file in unrecorded if digests[file] == UNREADABLE])
+        refuse_damaged([file for file in unrecorded if digests[file] == UNREADABLE])
         return hash_value([[(p.split, p.digest) for p in pictures], list(digests.values()), self.patch_size])
 
     def verify(self, pictures: list[StoredPicture]) -> None:
         """Refuse these pictures' arrays or the patch index if damaged. Only files that have changed are read again."""
-        _refuse(damaged(self.truth_digests(pictures) | self.input_digests(pictures) | self.patch_digests()))
+        refuse_damaged(damaged(self.truth_digests(pictures) | self.input_digests(pictures) | self.patch_digests()))
 
     def truth_digests(self, pictures: list[StoredPicture]) -> Digests:
         return {self.folder / "truth" / picture.file: picture.digest for picture in pictures}
@@ -135,23 +136,23 @@ def pixel_digest(pixels: np.ndarray) -> str:
 
 
 def array_digests(files: list[Path]) -> list[str]:
-    return hash_files(files, _array_digest, ".jdsr/array_digests.json")
+    return hash_files(files, array_digest, ".jdsr/array_digests.json")
 
 
-def damaged(digests: Digests) -> list[Path]:
+def damaged(digests: Mapping[Path, str | None]) -> list[Path]:
     """The files that are missing, cannot be read, or differ from their recorded digests."""
     found = zip(digests, array_digests(list(digests)), strict=True)
     return [file for file, digest in found if digest == UNREADABLE or digests[file] not in (None, digest)]
 
 
-def _array_digest(file: Path) -> str:
+def array_digest(file: Path) -> str:
     try:
         return pixel_digest(np.load(file, mmap_mode="r"))
     except (ValueError, EOFError, SyntaxError, TokenError):  # NumPy parses the header as Python
         return UNREADABLE
 
 
-def _refuse(files: list[Path]) -> None:
+def refuse_damaged(files: list[Path]) -> None:
     if files:
         more = f", like {len(files) - 1:,} more of this dataset's files" if files[1:] else ""
         raise JdsrError(f"{files[0]}: missing or damaged{more}; run `dvc repro`, which mends it")

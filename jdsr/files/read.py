@@ -19,6 +19,8 @@ RAW_SUFFIXES = frozenset(
 )
 # Archivers and file servers keep previews and deleted files in these.
 JUNK_FOLDERS = frozenset({"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN"})
+PROJECT_MARKS = ("dvc.yaml", "params.yaml", "stages")
+PROJECT_FOLDERS = frozenset({"data", "results", "report", "mlflow", "dvc_plots", "jdsr"})
 
 
 def is_raw(path: Path) -> bool:
@@ -27,21 +29,41 @@ def is_raw(path: Path) -> bool:
 
 
 def find_pictures(folder: Path) -> list[Path]:
-    """Every picture and raw at any depth, sorted. Hidden files and folders, and sidecars, are passed over."""
+    """Every picture and raw at any depth, sorted. Hidden files, sidecars and what projects make are passed over."""
     if not folder.is_dir():
         raise JdsrError(f"{folder}: no such folder; check the path")
     found: list[Path] = []
     visited: set[Path] = set()
-    for parent, folders, names in os.walk(folder, onerror=_refuse_folder, followlinks=True):
-        real = Path(parent).resolve()
-        if real in visited:  # links can form a loop
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in JUNK_FOLDERS)
-        paths = (Path(parent, name) for name in names if not name.startswith("."))
-        found += [path for path in paths if is_raw(path) or path.suffix.lower() in PICTURE_SUFFIXES]
+    # Links are followed last, so that a new link never renames a picture that has a path without it.
+    roots = [folder]
+    for root in roots:
+        for parent, folders, names in os.walk(root, onerror=_refuse_folder):
+            real = Path(parent).resolve()
+            inside, folders[:] = sorted(name for name in folders if name[0] != "." and name not in JUNK_FOLDERS), []
+            if real in visited:  # links can form a loop
+                continue
+            visited.add(real)
+            for child in (Path(parent, name) for name in inside):
+                if not child.is_symlink():
+                    folders += [] if _is_generated(child) else [child.name]
+                elif not _leads_into_generated(child, folder):
+                    roots.append(child)
+            paths = (Path(parent, name) for name in names if not name.startswith("."))
+            found += [path for path in paths if is_raw(path) or path.suffix.lower() in PICTURE_SUFFIXES]
     return sorted(found)
+
+
+def _is_generated(folder: Path) -> bool:
+    """A jdsr project's outputs or code, or a Python environment. Their pictures are nobody's photographs."""
+    if folder.name in PROJECT_FOLDERS and all((folder.parent / name).exists() for name in PROJECT_MARKS):
+        return True
+    # Not Path.exists, which raises for a folder that may not be entered.
+    return any(os.path.lexists(folder / name) for name in ("pyvenv.cfg", "conda-meta"))
+
+
+def _leads_into_generated(link: Path, folder: Path) -> bool:
+    target, asked_for = link.resolve(), folder.resolve()
+    return any(_is_generated(above) for above in (target, *target.parents) if not asked_for.is_relative_to(above))
 
 
 def printable(name: str) -> str:

@@ -2,6 +2,7 @@ import pytest
 
 from jdsr.datasets import truth
 from jdsr.datasets.download import transfer
+from jdsr.datasets.probes import PICTURES
 from tests.datasets.server import serve
 
 
@@ -30,7 +31,8 @@ def decoded(monkeypatch):
     names, read_picture = [], truth.read_picture
 
     def spy(path):
-        names.append(path.name)
+        if path.parent != PICTURES:
+            names.append(path.name)
         return read_picture(path)
 
     monkeypatch.setattr(truth, "read_picture", spy)

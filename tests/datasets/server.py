@@ -15,6 +15,7 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.faults = defaultdict(list)  # by file name: what goes wrong with each coming request
         self.requests = []  # (file name, first byte sent or None)
+        self.logins = []
         self.on_request = lambda name: None
         self.closing = threading.Event()
 
@@ -24,6 +25,7 @@ class Handler(BaseHTTPRequestHandler):
         name = self.path.rsplit("/", 1)[1]
         file, coming = self.server.folder / name, self.server.faults[name]
         faults = coming.pop(0).split() if coming else []
+        self.server.logins.append(self.headers["Authorization"])
         self.server.on_request(name)
         status = next((int(fault) for fault in faults if fault.isdigit()), None if file.is_file() else 404)
         if status:

@@ -1,3 +1,4 @@
+import base64
 import errno
 import hashlib
 import io
@@ -19,6 +20,7 @@ from jdsr.datasets.prepare import prepare
 from jdsr.datasets.selection import Download, Entry, Selection
 from jdsr.errors import JdsrError
 from jdsr.files.read import read_picture
+from jdsr.settings import parse
 from tests.datasets.helpers import contents, left_out, prepared, save, scene, selected, write_manifest
 
 CONTENT = scene(0, 300, 400).tobytes()
@@ -119,7 +121,7 @@ def test_a_wrong_checksum_caches_nothing(server):
     (server.folder / "a.tif").write_bytes(CONTENT[::-1])
     with pytest.raises(JdsrError, match=f"a.tif: its sha256 is .*, but the published one is {SHA256}"):
         get(server, checksum=f"sha256:{SHA256}")
-    assert not any(contents(".jdsr").values())
+    assert not any(contents(DOWNLOADS).values()) and not Path(".jdsr/data/checksums").exists()
 
 
 def test_a_file_taken_on_trust_does_not_pass_for_the_published_one(server):
@@ -177,10 +179,26 @@ def test_a_mirror_or_a_local_copy_gives_the_same_output(server, raise_source):
         fetch(selection, DataRuntime(local_copies=["unmounted"]))
 
 
-def test_a_mirrors_password_is_not_shown(server):
-    with pytest.raises(JdsrError, match="HTTP 404") as error:
-        get(server, "gone.tif", mirror=server.url.replace("//", "//me:secret@"))
+@pytest.mark.parametrize("login", ["me:secret@", "secret@", "me:secret/too@"])
+def test_a_login_in_the_mirror_is_refused_and_not_shown(login):
+    with pytest.raises(JdsrError, match=r"runtime.data.mirror: holds a login.*\.netrc") as error:
+        parse(DataRuntime, {"mirror": f"http://{login}127.0.0.1:9"}, "runtime.data")
     assert "secret" not in str(error.value)
+
+
+def test_a_mirrors_login_comes_from_netrc(server, monkeypatch):
+    Path("netrc").write_text("machine 127.0.0.1 login me password secret")
+    monkeypatch.setenv("NETRC", "netrc")
+    get(server, mirror=server.url)
+    assert server.logins == [f"Basic {base64.b64encode(b'me:secret').decode()}"]
+
+
+def test_a_damaged_download_or_record_mends_itself(server, raise_source):
+    fetched = fetch(selected(**raise_source), DataRuntime())
+    Path(".jdsr/data/checksums/RAISE/r00000001t.TIF.json").write_bytes(b"")
+    assert fetch(selected(**raise_source), DataRuntime()) == fetched and len(server.requests) == 6
+    (DOWNLOADS / "RAISE/r00000000t.TIF").write_bytes(b"II*\0")
+    assert len(prepared(raise_source).pictures) == 6 and len(server.requests) == 7
 
 
 def test_low_disk_holds_one_original_at_a_time_and_changes_no_output(server, raise_source, project, decoded):

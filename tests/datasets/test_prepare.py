@@ -16,7 +16,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from jdsr.cluster.session import ClusterSettings
 from jdsr.cluster.tasks import map_on_cluster
-from jdsr.datasets import truth
 from jdsr.datasets.cache import DataRuntime, on_cores
 from jdsr.datasets.definition import PrepareSettings
 from jdsr.datasets.prepare import prepare
@@ -84,14 +83,6 @@ def test_only_new_pictures_are_decoded(decoded):
     add_photos("photos", [4])
     assert len(prepared(SOURCES).pictures) == 6
     assert sorted(decoded) == ["photo1.png", "photo4.png"]
-
-
-def test_a_change_of_code_prepares_everything_again(decoded, monkeypatch):
-    add_photos("photos", [0])
-    prepared(SOURCES)
-    monkeypatch.setattr(truth, "_code", lambda: "edited")
-    prepared(SOURCES)
-    assert len(decoded) == 4
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".json"])

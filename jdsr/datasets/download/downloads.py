@@ -1,15 +1,15 @@
 """The downloaded files, and the record of what each held, which outlives the file."""
 
-import json
 import os
 import shutil
 import tarfile
 import threading
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -18,14 +18,14 @@ from jdsr.base.atomic import atomic_path, write_json
 from jdsr.base.hashing import hash_file
 from jdsr.base.layout import in_workspace
 from jdsr.datasets.cache import DataRuntime
-from jdsr.datasets.download.transfer import Transfer, is_web_page
+from jdsr.datasets.file_hashes import recall
 from jdsr.datasets.selection import Download, Entry
 from jdsr.errors import JdsrError
 
 
 @dataclass(frozen=True)
 class Record:
-    sha256: str
+    sha256: str | None  # None for an archive that is known only from a dataset, as are some of its members
     checksum: str | None  # the published one that the file met
     members: dict[str, str]  # of an archive: the sha256 of each unpacked picture
 
@@ -39,9 +39,35 @@ class Downloads:
         return self.folder / f"{download.name}{suffix}"
 
     def record(self, download: Download) -> Record | None:
-        path = self._record_path(download)
-        record = Record(**json.loads(path.read_bytes())) if path.is_file() else None
+        stored = recall(self._record_path(download))
+        record = Record(**stored) if stored else None
         return record if record and download.checksum in (None, record.checksum) else None
+
+    def learn(self, fetched: list[Entry]) -> None:
+        """Record the hashes that a dataset states, where this machine has none, as in a clone."""
+        for download, entries in by_download(fetched).items():
+            record = self.record(download)
+            members = {entry.path: str(entry.sha256) for entry in entries if download.unpack}
+            if not record or (not record.sha256 and members.keys() - record.members.keys()):
+                members |= record.members if record else {}
+                learned = Record(None if download.unpack else entries[0].sha256, download.checksum, members)
+                write_json(self._record_path(download), asdict(learned))
+
+    def known(self, entries: list[Entry]) -> list[Entry]:
+        """One entry for each picture whose file's hash is known, with that hash."""
+        known = []
+        for entry in entries:
+            if entry.sha256 or not entry.download:
+                known.append(entry)
+            elif (record := self.record(entry.download)) and entry.download.unpack:
+                paths = sorted(path for path in record.members if path.startswith(f"{entry.path}/"))[: entry.count]
+                known += [
+                    replace(entry, id=PurePosixPath(path).stem, path=path, sha256=record.members[path], count=1)
+                    for path in paths
+                ]
+            elif record:
+                known.append(replace(entry, sha256=record.sha256))
+        return known
 
     def on_disk(self, download: Download) -> Path | None:
         """Our own file, or else the user's copy, which is read in place and never changed."""
@@ -59,6 +85,8 @@ class Downloads:
         self, download: Download, sha256: str | None, on_bytes: Callable[[int], object], stop: threading.Event
     ) -> None:
         """Get, check, unpack and record one file. `sha256` is what an earlier fetch found, perhaps elsewhere."""
+        from jdsr.datasets.download.transfer import Transfer  # slow to import, and `select` needs only the records
+
         own = self.path(download)
         if file := self.on_disk(download):
             found = self._verify(download, file, sha256, str(file), "replace or remove it")
@@ -80,6 +108,8 @@ class Downloads:
             own.unlink(missing_ok=True)
 
     def _verify(self, download: Download, file: Path, sha256: str | None, label: str, fix: str) -> str:
+        from jdsr.datasets.download.transfer import is_web_page
+
         with file.open("rb") as opened:
             if is_web_page(opened.read(512)):
                 raise JdsrError(f"{label}: is a web page, not the file; {fix}")
@@ -122,6 +152,14 @@ class Downloads:
                 for name in names:
                     copies.setdefault(name.lower(), Path(parent, name))
         return copies
+
+
+def by_download(entries: list[Entry]) -> dict[Download, list[Entry]]:
+    grouped = defaultdict(list)
+    for entry in entries:
+        if entry.download:
+            grouped[entry.download].append(entry)
+    return grouped
 
 
 class BadArchive(Exception):

@@ -3,20 +3,16 @@
 import errno
 import shutil
 import threading
-from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import replace
-from pathlib import PurePosixPath
 
 from filelock import FileLock
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from jdsr.datasets.download.downloads import Downloads
-from jdsr.datasets.originals import truth_array, truth_jobs
-from jdsr.datasets.selection import Download, Entry
-from jdsr.datasets.truth import is_cached, make_truth
+from jdsr.datasets.download.downloads import Downloads, by_download
+from jdsr.datasets.selection import Download, Entry, local_file
+from jdsr.datasets.truth_cache import TruthCache, TruthJob, make_truth
 from jdsr.errors import JdsrError
 
 MAX_FAILURES_IN_A_ROW = 8  # one missing file does not stop the others, but a dead host does
@@ -24,23 +20,25 @@ WITH_INPUTS = 1.25  # the inputs at x2 are a quarter of the ground truth
 MORE_ROOM = "free some space, move runtime.data.cache to a larger disk, or set runtime.data.low_disk to true"
 
 
-def download_missing(entries: list[Entry], downloads: Downloads) -> None:
+def download_missing(
+    entries: list[Entry], downloads: Downloads, cache: TruthCache, spare_left_out: bool = False
+) -> None:
     """Afterwards each picture has either its file or its ground truth on this machine."""
-    grouped = defaultdict(list)
-    for entry in entries:
-        if entry.download:
-            grouped[entry.download].append(entry)
+    grouped = by_download(entries)
+    known = downloads.known([entry for users in grouped.values() for entry in users])
+    without_file = [entry for entry in known if not downloads.picture(entry)]
+    spared = {*cache.find(without_file), *(entry for entry in without_file if spare_left_out and cache.verdicts(entry))}
     wanted = {
         download: users
         for download, users in grouped.items()
-        if _is_missing(download, users, downloads) or _is_surplus(download, downloads)
+        if _is_missing(download, users, downloads, spared) or _is_surplus(download, downloads)
     }
     if not wanted:
         return
     total = check_disk(wanted, downloads)
     try:
         with tqdm(desc="fetch", total=total, unit="B", unit_scale=True, delay=2, mininterval=1) as progress:
-            failures = _fetch_all(wanted, downloads, progress.update)
+            failures = _fetch_all(wanted, downloads, cache, spared, progress.update)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -51,7 +49,11 @@ def download_missing(entries: list[Entry], downloads: Downloads) -> None:
 
 
 def _fetch_all(
-    wanted: dict[Download, list[Entry]], downloads: Downloads, on_bytes: Callable[[int], object]
+    wanted: dict[Download, list[Entry]],
+    downloads: Downloads,
+    cache: TruthCache,
+    spared: set[Entry],
+    on_bytes: Callable[[int], object],
 ) -> list[str]:
     stop = threading.Event()
 
@@ -59,10 +61,11 @@ def _fetch_all(
         entries = wanted[download]
         # Projects may share one cache.
         with FileLock(downloads.path(download, ".lock")):
-            if _is_missing(download, entries, downloads):
+            known = downloads.known(entries)
+            if _is_missing(download, entries, downloads, {*spared.intersection(known), *cache.find(known)}):
                 downloads.obtain(download, None if download.unpack else entries[0].sha256, on_bytes, stop)
             if _is_surplus(download, downloads):
-                reasons = [make_truth(job) for job in truth_jobs(completed_entries(entries, downloads), downloads)]
+                reasons = [make_truth(job) for job in truth_jobs(downloads.known(entries), downloads, cache)]
                 # An unusable file stays, or every run of `prepare` would download it again.
                 if not any(reasons):
                     downloads.path(download).unlink()
@@ -85,42 +88,26 @@ def _fetch_all(
     return failures
 
 
-def _is_missing(download: Download, entries: list[Entry], downloads: Downloads) -> bool:
-    if not entries[0].sha256 and not downloads.record(download):
+def truth_jobs(entries: list[Entry], downloads: Downloads, cache: TruthCache) -> list[TruthJob]:
+    """One job for each array that is not in the cache."""
+    found, jobs = cache.find(entries), {}
+    for entry in entries:
+        if entry not in found:
+            file = (downloads.picture(entry) or downloads.path(entry.download)) if entry.download else local_file(entry)
+            array = cache.arrays(entry)[0]
+            jobs[array] = TruthJob(entry, file, array, bool(entry.download) and file.is_relative_to(downloads.folder))
+    return list(jobs.values())
+
+
+def _is_missing(download: Download, entries: list[Entry], downloads: Downloads, spared: set[Entry]) -> bool:
+    known, record = downloads.known(entries), downloads.record(download)
+    if len(known) < sum(entry.count for entry in entries) and not (record and record.sha256):
         return True
-    return not all(
-        is_cached(truth_array(entry, downloads.runtime)) or downloads.picture(entry)
-        for entry in completed_entries(entries, downloads)
-    )
+    return not all(entry in spared or downloads.picture(entry) for entry in known)
 
 
 def _is_surplus(download: Download, downloads: Downloads) -> bool:
     return downloads.runtime.low_disk and not download.unpack and downloads.path(download).is_file()
-
-
-def completed_entries(entries: list[Entry], downloads: Downloads) -> list[Entry]:
-    """One entry for each picture, with the hash of its file."""
-    completed = []
-    for entry in entries:
-        if entry.sha256 or not entry.download:
-            completed.append(entry)
-            continue
-        record = downloads.record(entry.download)
-        assert record
-        if not entry.download.unpack:
-            completed.append(replace(entry, sha256=record.sha256))
-            continue
-        paths = sorted(path for path in record.members if path.startswith(f"{entry.path}/"))[: entry.count]
-        if len(paths) < entry.count:
-            raise JdsrError(
-                f"{entry.download.name}: holds {len(paths)} pictures in {entry.path}, not {entry.count}; "
-                f"lower the `count` of source '{entry.source}', or use the published archive"
-            )
-        completed += [
-            replace(entry, id=PurePosixPath(path).stem, path=path, sha256=record.members[path], count=1)
-            for path in paths
-        ]
-    return completed
 
 
 def check_disk(wanted: dict[Download, list[Entry]], downloads: Downloads) -> int:

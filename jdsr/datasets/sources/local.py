@@ -1,18 +1,19 @@
 """Pictures that need no download: a folder of the user's own, and the photographs inside scikit-image's wheel."""
 
+import os
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from jdsr.base.hashing import hash_file
 from jdsr.base.layout import in_workspace
-from jdsr.datasets.file_hashes import hash_files
-from jdsr.datasets.selection import Selection, Source, draw, package_folder
+from jdsr.datasets.file_hashes import UNREADABLE, hash_files
+from jdsr.datasets.selection import Absent, Entry, Selection, Source, draw, package_folder
 from jdsr.datasets.store import Split
-from jdsr.errors import JdsrError
-from jdsr.files.read import find_pictures, printable
+
+KINDS_BY_START = {b"\x89P": "png", b"\xff\xd8": "jpeg", b"RI": "webp", b"BM": "bmp", b"II": "tiff", b"MM": "tiff"}
 
 
 class FolderSource(Source):
@@ -30,20 +31,27 @@ class FolderSource(Source):
         return self
 
     def select(self, name: str) -> Selection:
+        from jdsr.files.read import find_pictures, printable  # on use: `jdsr train` reads no picture files
+
         folder = in_workspace(self.path)
         if not folder.is_dir():
-            raise JdsrError(f"{self.path}: no such folder; set the `path` of source '{name}' to your photographs")
-        files = find_pictures(folder)
+            raise Absent(f"{self.path}: no such folder; set the `path` of source '{name}' to your photographs")
+        files = _without_aliases(find_pictures(folder))
         if not files:
-            raise JdsrError(f"{self.path}: holds no pictures; add some, or change the `path` of source '{name}'")
+            raise Absent(f"{self.path}: holds no pictures; add some, or change the `path` of source '{name}'")
         entries, notes = [], []
         for file, sha256 in zip(files, hash_files(files), strict=True):
             path = file.relative_to(folder).as_posix()
             id, split = printable(path), self._split(path)
-            entries.append(self.entry(name, id, split, path=path, folder=self.path, sha256=sha256))
+            entry = self.entry(name, id, split, path=path, folder=self.path, sha256=sha256)
+            entries.append(entry if sha256 == UNREADABLE else _with_true_kind(entry, file))
         if self.split == "auto" and self.test_share and all(entry.split != "test" for entry in entries):
             notes.append(f"{name}: no picture fell to the test split; add photographs, or a source with `split: test`")
         return Selection(entries, notes)
+
+    def could_give(self, entries: list[Entry]) -> bool:
+        fits = all((entry.folder, entry.split) == (self.path, self._split(entry.path)) for entry in entries)
+        return fits and super().could_give(entries)
 
     def _split(self, path: str) -> Split:
         if self.split != "auto":
@@ -52,6 +60,20 @@ class FolderSource(Source):
         lot = draw(self.seed, str(PurePosixPath(path).with_suffix("")))
         # One share at each end, so that changing one leaves the other's pictures alone.
         return "valid" if lot < self.valid_share else "test" if lot >= 1 - self.test_share else "train"
+
+
+def _without_aliases(files: list[Path]) -> list[Path]:
+    """A link to one of the other files would put the same picture into a second split."""
+    links = {file for file in files if file.is_symlink()}
+    real = {os.path.realpath(file) for file in files if file not in links} if links else set()
+    return [file for file in files if file not in links or os.path.realpath(file) not in real]
+
+
+def _with_true_kind(entry: Entry, file: Path) -> Entry:
+    """The reader goes by content, since pictures from the web often bear the wrong suffix."""
+    with file.open("rb") as opened:
+        kind = KINDS_BY_START.get(opened.read(2), entry.file_kind)
+    return entry if entry.file_kind in (kind, "raw") else replace(entry, kind=kind)
 
 
 # The motorcycles are two views of one scene, so they share a split.

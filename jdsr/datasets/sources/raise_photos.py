@@ -5,6 +5,7 @@ import csv
 import io
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -13,7 +14,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from jdsr.base.layout import in_workspace
-from jdsr.datasets.selection import Download, Entry, Selection, Source, draw
+from jdsr.datasets.selection import Absent, Download, Entry, Selection, Source, draw
 from jdsr.datasets.store import Split
 from jdsr.errors import JdsrError
 
@@ -78,10 +79,20 @@ class RaiseSource(Source):
         entries = [self._entry(name, row, split) for split, rows in splits.items() for row in rows]
         return Selection(sorted(entries, key=lambda entry: entry.id), notes)
 
+    def could_give(self, entries: list[Entry]) -> bool:
+        counts = Counter(entry.split for entry in entries)
+        suffixes = {entry.download and entry.download.name.split(".")[-1] for entry in entries}
+        return (
+            (counts["valid"], counts["test"], suffixes) == (self.valid, self.test, {SUFFIXES[self.format]})
+            and counts["train"] <= self.landscapes + self.others
+            and all(entry.pixels > self.min_megapixels * 1e6 for entry in entries)
+            and super().could_give(entries)
+        )
+
     def _rows(self, name: str) -> list[Row]:
         path = in_workspace(self.manifest)
         if not path.is_file():
-            raise JdsrError(
+            raise Absent(
                 f"{self.manifest}: RAISE's manifest is not there. Accept its terms at {FORM}, ask for all the images, "
                 f"and save the CSV or zip at this path, or set the `manifest` of source '{name}' to it"
             )
