@@ -21,6 +21,7 @@ from jdsr.datasets.cache import DataRuntime
 from jdsr.datasets.definition import PatchSettings
 from jdsr.datasets.file_hashes import recall
 from jdsr.datasets.selection import Entry
+from jdsr.settings import Settings
 from jdsr.task import Task
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -86,12 +87,13 @@ def is_as_released(probe: Probe) -> bool:
     return probe.keys() <= released.keys() and not differing_parts(released, probe)
 
 
-def write_stamp(path: Path, probe: Probe, **settings: Any) -> None:
+def write_stamp(path: Path, probe: Probe, *settings: Settings) -> None:
     """Keep each number that still agrees, so that the file changes only when the behaviour or these settings do."""
-    earlier = load_probe(recall(path).get("probe", {}))
+    stored, values = recall(path), [block.model_dump(mode="json") for block in settings]
+    earlier = load_probe(stored["probe"]) if stored.get("settings") == values else {}
     changed = differing_parts(earlier, probe)
     kept = {part: earlier[part] if part in earlier and part not in changed else probe[part] for part in sorted(probe)}
-    write_json(path, {"format": 1, **settings, "probe": dump_probe(kept)})
+    write_json(path, {"format": 1, "settings": values, "probe": dump_probe(kept)})
     if changed:
         print(f"The code behind {path.stem} now gives other results: {', '.join(changed)}")
 

@@ -5,11 +5,11 @@ from collections import Counter
 from pathlib import Path
 
 from jdsr.datasets.cache import DataRuntime
-from jdsr.datasets.definition import DatasetSettings, Sources, still
-from jdsr.datasets.file_hashes import recall
+from jdsr.datasets.definition import DatasetSettings, PrepareSettings, Sources, still
+from jdsr.datasets.download.downloads import Downloads
 from jdsr.datasets.probes import probe_parts, probe_patches, probe_shrink, truth_parts, write_stamp
 from jdsr.datasets.selection import Absent, Selection, Source, local_file
-from jdsr.datasets.truth_cache import TruthCache
+from jdsr.datasets.truth_cache import TruthCache, describe_circumstances, verdict_key
 from jdsr.datasets.upkeep import mend
 from jdsr.errors import JdsrError
 
@@ -18,16 +18,15 @@ def select_dataset(folder: Path, settings: DatasetSettings, runtime: DataRuntime
     mend(folder, runtime)
     path = folder / "selection.json"
     selection = select(settings.sources, Selection.read(path) if path.is_file() else None)
-    _check_absent(folder, selection, runtime)
+    _check_absent(selection, settings.prepare, runtime)
     selection.write(path)
 
     task, stamps = settings.task, folder / "stamps"
     parts = ["thumbnail", "rules", *(part for entry in selection.entries for part in truth_parts(entry))]
-    # The settings go here, since DVC cannot watch a block that params.yaml may leave out.
-    write_stamp(stamps / "prepare.json", probe_parts(parts, runtime), prepare=settings.prepare.model_dump())
+    write_stamp(stamps / "prepare.json", probe_parts(parts, runtime), settings.prepare)
     shrinks = [probe_shrink(task, scale, runtime) for scale in task.scales]
-    write_stamp(stamps / "mosaic.json", {part: value for probe in shrinks for part, value in probe.items()})
-    write_stamp(stamps / "patches.json", probe_patches(task, settings.patches, runtime))
+    write_stamp(stamps / "mosaic.json", {part: value for probe in shrinks for part, value in probe.items()}, task)
+    write_stamp(stamps / "patches.json", probe_patches(task, settings.patches, runtime), task, settings.patches)
 
 
 def select(sources: Sources, earlier: Selection | None = None) -> Selection:
@@ -60,15 +59,17 @@ def _select_or_recall(name: str, source: Source, earlier: Selection | None) -> S
         return Selection(entries, [note for note in earlier.notes if note.startswith(f"{name}: ")])
 
 
-def _check_absent(folder: Path, selection: Selection, runtime: DataRuntime) -> None:
+def _check_absent(selection: Selection, prepare: PrepareSettings, runtime: DataRuntime) -> None:
     """Stop before DVC deletes ground truth that this machine could not make again."""
-    left_out = {(item["source"], item["id"]) for item in recall(folder / "truth/index.json").get("left_out", [])}
-    local = [entry for entry in selection.entries if entry.folder and (entry.source, entry.id) not in left_out]
-    absent = [entry for entry in local if not os.path.lexists(local_file(entry))]
+    absent = [entry for entry in selection.entries if entry.folder and not os.path.lexists(local_file(entry))]
+    if not absent:
+        return
     cache = TruthCache(runtime)
+    circumstances = describe_circumstances(Downloads(runtime).known(selection.entries), prepare.model_dump())
     found = cache.find(absent)
-    if lost := [entry for entry in absent if entry not in found and not cache.verdicts(entry)]:
+    if lost := [e for e in absent if e not in found and verdict_key(e, circumstances) not in cache.verdicts(e)]:
         raise JdsrError(
-            f"{lost[0].folder}: needed to prepare {lost[0].id} again ({len(lost):,} pictures in all), since its array "
-            "is missing or the code now gives other pixels; bring the photographs here, or run `dvc pull`"
+            f"{lost[0].folder}: needed to prepare {lost[0].id} again ({len(lost):,} pictures in all), since an array "
+            "is missing, or the settings or the reader have changed; bring the photographs here, undo the change, "
+            "or run `dvc pull`"
         )

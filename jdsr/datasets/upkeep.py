@@ -1,6 +1,7 @@
 """Keeping the cache and the datasets in step: each mends the other, and what no dataset uses can go."""
 
 import os
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -69,18 +70,25 @@ def unused_files(runtime: DataRuntime) -> list[Path]:
     folders = [file.parent for project in projects for file in project.glob("data/*/selection.json")]
     arrays = {array for folder in folders for array in _arrays_in_use(folder, runtime)}
     digests = {digest for folder in folders for digest in _digests_in_use(folder)}
-    selected = (entry for folder in folders for entry in _selected(folder / "selection.json"))
-    downloads = {entry.download.name for entry in selected if entry.download}
+    selected = [(folder, entry) for folder in folders for entry in _selected(folder / "selection.json")]
+    downloads = {entry.download.name for _, entry in selected if entry.download}
+    # A `folder` source may point at what an archive left in the cache.
+    sources = {(folder.parents[1] / Path(e.folder).expanduser()).resolve() for folder, e in selected if e.folder}
 
-    def is_used(part: str, file: Path) -> bool:
+    def is_unused(part: str, file: Path) -> bool:
+        name = file.relative_to(runtime.folder(part))
         if file.name.startswith(".partial-"):
-            return time.time() - file.stat().st_mtime < IN_WORK_SECONDS
+            return time.time() - file.stat().st_mtime > IN_WORK_SECONDS
         if part == "downloads":  # COLLECTION/NAME.SUFFIX, and whatever adds to that name
-            return ".".join(file.relative_to(runtime.folder(part)).as_posix().split(".")[:2]) in downloads
-        return file.with_suffix(".npy") in arrays or recall(file.with_suffix(".json")).get("digest") in digests
+            is_ours = (runtime.folder("checksums") / name.parts[0]).is_dir()
+            download = ".".join(name.as_posix().split(".")[:2])
+            return is_ours and download not in downloads and sources.isdisjoint(file.parents)
+        if not re.fullmatch(r"[0-9a-f-]{16,33}\.(npy|json|out)", str(name)):
+            return False
+        return file.with_suffix(".npy") not in arrays and recall(file.with_suffix(".json")).get("digest") not in digests
 
     files = [(part, file) for part in ("downloads", "truth", "inputs") for file in runtime.folder(part).rglob("*")]
-    return sorted(file for part, file in files if file.is_file() and not is_used(part, file))
+    return sorted(file for part, file in files if file.is_file() and is_unused(part, file))
 
 
 def _sign_in(runtime: DataRuntime) -> None:

@@ -178,6 +178,21 @@ def test_copies_of_held_out_pictures_leave_the_training_split():
     assert len(dataset.split("train")) == 4 and len(dataset.split("test")) == 2
 
 
+@pytest.mark.parametrize("cropped", ["photos", "test"])
+def test_cropped_copies_are_leaks_too(cropped):
+    crops = {"chelsea": (5, 0, 0, 0), "coffee": (0, 5, 0, 5), "astronaut": (5, 5, 5, 5), "rocket": (0, 0, 10, 0)}
+    for name, (top, bottom, left, right) in crops.items():
+        photo = getattr(data, name)()
+        rows, columns = np.array(photo.shape[:2]) / 100
+        part = photo[int(top * rows) : int((100 - bottom) * rows), int(left * columns) : int((100 - right) * columns)]
+        for place in ("photos", "test"):
+            save(f"{place}/{name}.jpg", np.rot90(part) if place == cropped else photo)
+    for name in ("camera", "brick", "immunohistochemistry"):
+        save(f"photos/{name}.jpg", getattr(data, name)())
+    dataset = prepared(SOURCES | {"exam": folder("test", "test")})
+    assert left_out(dataset) == {f"{name}.jpg": f"same picture as exam/{name}.jpg (test)" for name in crops}
+
+
 def test_the_one_set5_picture_in_bsds_is_found(real_data):
     sources = {"b": folder(str(real_data / "train/bsds"), "train"), "s": folder(str(real_data / "test/Set5"), "valid")}
     assert left_out(prepared(sources)) == {"302003.jpg": "same picture as s/woman.png (valid)"}

@@ -44,6 +44,27 @@ def test_no_picture_changes_its_split_as_the_folder_grows():
     }
 
 
+def test_links_move_no_picture():
+    touch(*(f"trip/{number}.jpg" for number in range(30)), "../elsewhere/far.jpg")
+    before = splits()
+    Path("photos/best").symlink_to("trip")
+    Path("photos/trip/loop").symlink_to("..")
+    Path("photos/favourite.jpg").symlink_to("trip/1.jpg")
+    assert splits() == before
+    Path("photos/disk").symlink_to("../elsewhere")
+    assert splits().keys() - before.keys() == {"disk/far.jpg"}
+
+
+def test_what_projects_make_is_never_taken_for_photographs():
+    own = {"data/a.jpg", "results/b.jpg", "project/photos/c.jpg"}
+    made = ["data/d/patches/a.png", "results/e/crops/a.png", "report/a.png", "mlflow/artifacts/a.png", "jdsr/a.png"]
+    touch(*own, "env/pyvenv.cfg", "env/lib/a.png", "conda/conda-meta/history", "conda/a.png")
+    touch(*(f"project/{name}" for name in ["dvc.yaml", "params.yaml", "stages/data.py", *made]))
+    Path("photos/crops").symlink_to("project/results/e/crops")
+    assert splits().keys() == own
+    assert len(selected(asked_for=folder("photos/project/results")).entries) == 1
+
+
 def test_a_raw_and_its_jpeg_share_a_split_and_keep_their_own_ids():
     touch(*(f"trip/é{number}.{suffix}" for number in range(40) for suffix in ("JPG", "nef")), ".DS_Store", "._a.jpg")
     found = splits()
