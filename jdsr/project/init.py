@@ -32,8 +32,8 @@ def create_project(folder: Path, photos: Path | None = None) -> None:
     """Fill a folder, new or not. Nothing in it is overwritten, and a failure leaves none of ours behind."""
     if folder.exists() and not folder.is_dir():
         raise JdsrError(f"{folder}: is a file; give a folder")
-    if photos:
-        _check_photos(photos.expanduser(), folder)
+    if photos and not find_pictures(photos.expanduser()):
+        raise JdsrError(f"{photos}: holds no pictures; give the folder of your photographs")
     files = project_files()
     entries = sorted({folder / name.parts[0] for name in files} | {folder / "README.md"})
     if existing := [entry.name for entry in entries if entry.exists() or entry.is_symlink()]:
@@ -57,13 +57,6 @@ def create_project(folder: Path, photos: Path | None = None) -> None:
             elif entry.exists():
                 entry.unlink()
         raise
-
-
-def _check_photos(photos: Path, folder: Path) -> None:
-    if not find_pictures(photos):
-        raise JdsrError(f"{photos}: holds no pictures; give the folder of your photographs")
-    if folder.resolve().is_relative_to(photos.resolve()):
-        raise JdsrError(f"{folder}: lies in {photos}, so its results would be taken for photographs; put it elsewhere")
 
 
 def project_files() -> dict[Path, Path]:

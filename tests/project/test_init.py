@@ -9,6 +9,7 @@ import venv
 import pytest
 from PIL import Image
 
+from jdsr.files.read import find_pictures
 from jdsr.project import init
 from jdsr.settings import Params
 from tests.helpers import ROOT
@@ -62,6 +63,16 @@ def test_photos_inside_the_project_are_named_relatively(tmp_path, jdsr_command):
     assert {dataset["sources"]["photos"]["path"] for dataset in datasets.values()} == {"mine"}
 
 
+def test_a_project_may_lie_among_its_photographs(tmp_path, jdsr_command):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.jpg")
+    assert jdsr_command("init", tmp_path / "project", "--photos", tmp_path)[0] == 0
+    (tmp_path / "project/results").mkdir()
+    shutil.copy(tmp_path / "a.jpg", tmp_path / "project/results")
+    datasets = Params(tmp_path / "project/params.yaml").get(dict, "active.datasets")
+    (path,) = {dataset["sources"]["photos"]["path"] for dataset in datasets.values()}
+    assert find_pictures(tmp_path / "project" / path) == [tmp_path / "a.jpg"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -69,7 +80,6 @@ def test_photos_inside_the_project_are_named_relatively(tmp_path, jdsr_command):
         (["params.yaml"], "is a file"),
         (["new", "--photos", "nowhere"], "no such folder"),
         (["new", "--photos", "empty"], "holds no pictures"),
-        (["new", "--photos", "."], "taken for photographs"),
     ],
 )
 def test_a_refusal_changes_nothing(tmp_path, jdsr_command, monkeypatch, arguments, message):
