@@ -13,7 +13,8 @@ import pytest
 from jdsr.datasets import probes
 from jdsr.datasets.cache import DataRuntime
 from jdsr.datasets.probes import generations, is_as_released, probe_parts, write_stamp
-from tests.datasets.helpers import folder, save, scene
+from jdsr.settings import Params
+from tests.datasets.helpers import folder, save, scene, write_manifest
 from tests.datasets.project import SMALL, run_stages, write_params
 from tests.helpers import ROOT
 from tests.imaging.dng import write_chart
@@ -101,13 +102,19 @@ def redone():
     return json.loads(output.splitlines()[-1])
 
 
-def test_harmless_edits_redo_nothing(prepared):
+def test_harmless_edits_redo_nothing(prepared, server):
     shutil.copytree(prepared, ".", dirs_exist_ok=True)
+    write_manifest(1, server.url)
+    save(server.folder / "r00000000t.TIF", scene(8, 160, 200))
+    dataset = Params().values["active"]["datasets"]["d"]
+    dataset["sources"]["r"] = {"kind": "raise", "manifest": "RAISE.csv", "valid": 0, "test": 0}
+    write_params({"low_disk": True}, d=dataset)
+    run_stages()
     for change in HARMLESS.values():
         edit(*change)
     shutil.copy(Path("jdsr", TRUTH), "jdsr/moved.py")
     edit(TRUTH, "def halve(", "from jdsr.moved import halve\n\n\ndef unused(")
-    assert redone() == ["", "", 0]
+    assert redone() == ["", "", 0] and len(server.requests) == 1
 
 
 @pytest.mark.parametrize("name", CHANGING)

@@ -15,6 +15,7 @@ from jdsr.settings import Params
 from stages.data import run_select
 from tests.datasets.helpers import add_photos, contents, folder, left_out, save, scene, write_manifest
 from tests.datasets.project import SMALL, cut, dvc, run_stages, start_dvc, write_params, zero
+from tests.datasets.test_fetch import png, published, write_archive
 
 SOURCES = {"mine": folder("photos", "train"), "held": folder("held", "valid")}
 D = {"sources": SOURCES, **SMALL}
@@ -155,6 +156,23 @@ def test_a_clone_without_the_manifest_downloads_nothing(server, low_disk, decode
     write_params(d={"sources": {"r": low_disk | {"seed": 1}}, **SMALL})
     with pytest.raises(JdsrError, match="manifest is not there"):
         run_stages()
+
+
+def test_a_clone_downloads_neither_a_leak_nor_an_archive_again(server, decoded):
+    write_manifest(3, server.url)
+    for number in range(3):
+        save(server.folder / f"r{number:08x}t.TIF", scene(0), description=str(number))
+    write_archive(server.folder / "DIV2K_train_HR.zip", {f"DIV2K_train_HR/000{n}.png": png(n) for n in (1, 2)})
+    sources = {"r": {"kind": "raise", "manifest": "RAISE.csv", "valid": 1, "test": 1}}
+    write_params({"mirror": server.url}, d={"sources": sources | {"k": published("DIV2K_train", count=1)}, **SMALL})
+    run_stages()
+    made = contents("data")
+    remove(".jdsr")
+    run_stages()
+    assert len(left_out(dataset())) == 1 and contents("data") == made and len(server.requests) == len(decoded) == 4
+    write_params({"mirror": server.url}, d={"sources": sources | {"k": published("DIV2K_train", count=2)}, **SMALL})
+    run_stages()
+    assert [picture.id for picture in dataset().split("train")] == ["0001", "0002"]
 
 
 def test_old_pixels_are_not_saved_under_an_edited_photograph(made):
