@@ -1,5 +1,5 @@
-# The pipeline, for the active profile of params.yaml. Each stage's `deps` name all the code that it imports and no
-# more, so an edit reruns exactly what it affects. tests/pipeline/test_dependencies.py holds them to that.
+# The pipeline, for the active profile of params.yaml. A stage may rerun without need, after any edit to the code or a
+# setting: it then finds its work done, in seconds. docs/architecture.md says how.
 stages:
   check:
     desc: Check params.yaml before any work
@@ -52,31 +52,32 @@ stages:
       deps: ["data/${key}/truth", "data/${key}/inputs", "data/${key}/stamps/patches.json"]
       outs: ["data/${key}/patches"]
 
-  start:
-    desc: Pin the weights that experiments fine-tune
-    cmd: python -m stages start
+  watch:
+    desc: Hash the user's code and the weights that experiments start from or are compared with
+    cmd: python -m stages watch
     always_changed: true  # a file may have been edited, or an alias moved
     deps: [results/_checked]
-    outs: [results/_start]
+    outs: [results/_watch: {cache: false}]
 
   train:
     foreach: ${active.experiments}
     do:
-      desc: Train with Ray Train, and keep the best checkpoint
+      desc: Train with Ray Train, unless this very run is finished
       cmd: python -m stages train ${key}
-      params:
-        - active.experiments.${key}.dataset
-        - active.experiments.${key}.network
-        - active.experiments.${key}.train
+      params: ["active.experiments.${key}"]
       deps:
         - data/${item.dataset}/truth
         - data/${item.dataset}/inputs
         - data/${item.dataset}/patches
-        - results/_start/${key}
-        - ${item.network.file}
+        - results/_watch/${key}.json
         - jdsr
         - stages
-      outs: ["results/${key}/train"]
+      outs: ["results/${key}/train": {persist: true}]
+
+  keep:
+    desc: Track every finished run, so that those of other profiles are pushed too
+    cmd: python -m stages keep
+    outs: [results/_runs: {persist: true}]
 
   evaluate:
     foreach: ${active.experiments}
@@ -90,7 +91,7 @@ stages:
         - data/${item.dataset}/truth
         - data/${item.dataset}/inputs
         - results/${key}/train
-        - ${item.network.file}
+        - results/_watch/${key}.json
         - jdsr
         - stages
       outs:

@@ -30,6 +30,69 @@ runtime:
     uri: null  # an MLflow server, without its login; null takes MLFLOW_TRACKING_URI, or else mlflow/mlflow.db
     experiment: jdsr  # the MLflow experiment that holds the runs
 
+# Each recipe stands once. An experiment merges it with <<, and writes only what differs.
+recipes:
+  papers: &papers  # what the two papers share, and our choices where they are silent
+    seed: 0
+    precision: auto  # ours: bfloat16 on GPUs that have it, else float32
+    optimiser: adam
+    learning_rate: 0.0001
+    betas: [0.9, 0.999]
+    eps: 1.0e-08
+    crops: grid
+    flips: false
+    log_every: 100  # steps
+    validation_crop: 512  # the side of each validation picture's central crop
+  joint_paper: &joint_paper
+    <<: *papers
+    steps: 100000  # ours: the rate has fallen to 1e-7
+    batch: 16  # global, whatever the number of workers
+    loss: l1  # or mse, charbonnier
+    schedule: step  # or constant, linear, cosine
+    halve_every: 10000
+    validate_every: 2000  # steps; the best of these checkpoints is kept
+  lpcn_paper: &lpcn_paper
+    <<: *papers
+    steps: 250000  # ours
+    batch: 128
+    loss: mse
+    schedule: constant
+    validate_every: 5000
+  soap: &soap  # ours, for the rest; adam needs many times the steps
+    optimiser: soap
+    loss: l1
+    betas: [0.95, 0.99]
+    schedule: linear
+    crops: random
+    candidates: 2  # each sample is the most detailed of this many patches
+    flips: true  # and transposes
+  seconds: &seconds
+    <<: *soap
+    batch: 8
+    learning_rate: 0.012
+    betas: [0.9, 0.99]
+    warmup: 10  # steps
+    recolour: 0.5  # the share of samples given other, stronger colours
+    log_every: 20
+    validate_every: 100
+  minutes: &minutes
+    <<: *soap
+    steps: 1000
+    batch: 8
+    learning_rate: 0.003
+    weight_decay: 0.3
+    warmup: 20
+    log_every: 25
+    validate_every: 250
+  hours: &hours
+    <<: *soap
+    batch: 12
+    learning_rate: 0.002
+    eps: 1.0e-12
+    weight_decay: 0.1
+    warmup: 100
+    average: 0.995
+
 profiles:
   # Both papers' networks, cut down to train in minutes, offline, on the photographs inside scikit-image.
   quick: &quick
@@ -39,13 +102,11 @@ profiles:
       quick_mosaics:
         sources:
           samples: {kind: scikit-image}
-        prepare: {}
         task: {scale: 2, cfa: RGGB, shrink: progressive}
         patches: {size: 48, stride: 24}  # in ground-truth pixels
       quick_x4:
         sources:
           samples: {kind: scikit-image}
-        prepare: {}
         task: {scale: 4, channels: luma, shrink: bicubic}
         patches: {size: 64, stride: 24}
     experiments:  # each name is also that of the registered model
@@ -56,66 +117,20 @@ profiles:
           width: 24
           blocks: 3
           skip: true  # not in the paper: learn only what classical interpolation misses
-        train:
-          steps: 600
-          batch: 8  # global, whatever the number of workers
-          loss: l1  # or mse, charbonnier
-          optimiser: soap  # not in the papers; adam needs many times the steps
-          learning_rate: 0.015
-          betas: [0.9, 0.99]
-          schedule: linear  # or constant, step, cosine
-          warmup: 10  # steps
-          crops: random  # or grid
-          candidates: 2  # each sample is the most detailed of this many patches
-          flips: true  # and transposes
-          recolour: 0.5  # the share of samples given other, stronger colours
-          log_every: 20  # steps
-          validate_every: 100  # steps; the best of these checkpoints is kept
-        evaluate:
-          protocol: rgb  # or luma
-          compare_with: jdsr/models/classical.py  # the baselines alone; or another model's weights file
+        train: {<<: *seconds, steps: 600, learning_rate: 0.015}
+        evaluate: {protocol: rgb}
         register:
           promote: false  # true makes each new version the champion if it earns that
       quick_lpcn:
         dataset: quick_x4
         network: {file: jdsr/models/lpcn.py, plus: false, width: 32, strides: [2, 1, 1], skip: true}
-        train:
-          steps: 400
-          batch: 12
-          loss: l1
-          optimiser: soap
-          learning_rate: 0.012
-          betas: [0.9, 0.99]
-          schedule: linear
-          warmup: 10
-          crops: random
-          candidates: 2
-          flips: true
-          recolour: 0.5
-          log_every: 20
-          validate_every: 100
-        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
-        register: {promote: false}
+        train: {<<: *seconds, steps: 400, batch: 12}
+        evaluate: {protocol: luma}
       quick_lpcn_plus:
         dataset: quick_x4
         network: {file: jdsr/models/lpcn.py, plus: true, width: 16, strides: [2, 1, 1], skip: true}
-        train:
-          steps: 500
-          batch: 8
-          loss: l1
-          optimiser: soap
-          learning_rate: 0.012
-          betas: [0.9, 0.99]
-          schedule: linear
-          warmup: 10
-          crops: random
-          candidates: 2
-          flips: true
-          recolour: 0.5
-          log_every: 20
-          validate_every: 100
-        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
-        register: {promote: false}
+        train: {<<: *seconds, steps: 500}
+        evaluate: {protocol: luma}
 
   # Both papers at full size. Values marked "ours" are not given there; docs/papers.md has the reasons.
   paper: &paper
@@ -166,87 +181,170 @@ profiles:
           shrink: bicubic  # one step, as the benchmarks do
         patches: {size: 96, stride: 80}
     experiments:
-      joint:
+      joint: &joint
         dataset: raise
-        network: &joint_network {file: jdsr/models/joint.py, width: 256, blocks: 24, skip: false}
-        train: &joint_recipe
-          steps: 100000  # ours: the rate has fallen to 1e-7
-          batch: 16
-          seed: 0
-          loss: l1
-          precision: auto  # ours: bfloat16 on GPUs that have it, else float32
-          optimiser: adam
-          learning_rate: 0.0001
-          betas: [0.9, 0.999]
-          eps: 1.0e-08
-          schedule: step
-          halve_every: 10000
-          crops: grid
-          flips: false
-          log_every: 100
-          validate_every: 2000
-          validation_crop: 512  # the side of each validation picture's central crop
+        network: {file: jdsr/models/joint.py, width: 256, blocks: 24, skip: false}
+        train: {<<: *joint_paper}
         evaluate:
           protocol: rgb  # ours
           shave: 4  # pixels left out at each edge
           crop: null  # score central crops of this side; null scores whole pictures
-          self_ensemble: false  # average the model over flips and transposes: eight times the work
-          compare_with: jdsr/models/classical.py
-        register: {promote: false}
+          self_ensemble: false  # also score the model's mean over flips and transposes: eight times the work
       lpcn: &lpcn
         dataset: div2k
-        network:
+        network: &lpcn_network
           file: jdsr/models/lpcn.py
           plus: false
           pooling: 2  # the paper's r
           width: 64  # 16 filters for each of the four replicas
           strides: [1, 2, 1, 1, 1]  # ours: one for each encoder layer, which the decoder mirrors
           skip: false
-        train: &lpcn_recipe
-          steps: 250000  # ours
-          batch: 128
-          seed: 0
-          loss: mse
-          precision: auto
-          optimiser: adam
-          learning_rate: 0.0001
-          betas: [0.9, 0.999]
-          eps: 1.0e-08
-          schedule: constant
-          crops: grid
-          flips: false
-          log_every: 100
-          validate_every: 5000
-          validation_crop: 512
-        evaluate: {protocol: luma, shave: 4, crop: null, compare_with: jdsr/models/classical.py}
-        register: {promote: false}
+        train: {<<: *lpcn_paper}
+        evaluate: {protocol: luma}
       lpcn_plus: &lpcn_plus
         dataset: div2k
-        network:
-          file: jdsr/models/lpcn.py
-          plus: true
-          pooling: 2
-          width: 64
-          strides: [1, 2, 1, 1, 1]
-          skip: false
+        network: {<<: *lpcn_network, plus: true}
+        train: {<<: *lpcn_paper}
+        evaluate: {protocol: luma}
+
+  # The second paper's comparison networks, and the first paper's sequential row: DemosaicNet, then SRCNN at x2.
+  tables: &tables
+    name: tables
+    demonstration: false
+    datasets:
+      raise: *raise
+      div2k: *div2k
+      div2k_x2: {<<: *div2k, task: {scale: 2, channels: luma, shrink: bicubic}}
+    experiments:  # one recipe for all the x4 networks is our choice
+      lpcn: *lpcn
+      lpcn_plus: *lpcn_plus
+      srcnn: {<<: *lpcn, network: &srcnn {file: jdsr/models/srcnn.py, kernels: [9, 1, 5], width: 64}}
+      espcn: {<<: *lpcn, network: &espcn {file: jdsr/models/espcn.py, width: 64}}
+      fsrcnn: {<<: *lpcn, network: &fsrcnn {file: jdsr/models/fsrcnn.py, width: 56, mapping_width: 12, mapping_layers: 4}}
+      rednet: {<<: *lpcn, network: &rednet {file: jdsr/models/rednet.py, width: 64, layers: 30}}
+      srcnn_x2: {<<: *lpcn, dataset: div2k_x2, network: &srcnn_x2 {<<: *srcnn, kernels: [9, 5, 5]}}
+      joint:
+        <<: *joint
+        evaluate:
+          protocol: rgb
+          demosaicers: [demosaicnet]  # needs the demosaicnet extra
+          compare_with: srcnn_x2  # follows each demosaicer
+
+  # Both papers' tables on two cores: their layers, with our recipe. docs/papers.md says what goes into pictures/.
+  reproduce: &reproduce
+    name: reproduce
+    demonstration: false
+    datasets:
+      mix_x4: &mix_x4
+        sources:
+          <<: &mix_x4_sources
+            <<: &mix
+              div2k_quarter: {kind: folder, path: pictures/DIV2K_train_LR_bicubic/X4, split: train}
+              div2k_half: {kind: folder, path: pictures/DIV2K_train_HR, split: train, halvings: 1}
+              clic_half: {kind: folder, path: pictures/CLIC2025, split: train, halvings: 1}
+              t91: {kind: folder, path: pictures/T91, split: train}
+              valid: {kind: folder, path: pictures/DIV2K_valid_crops, split: valid}
+            div2k: {kind: folder, path: pictures/DIV2K_train_HR, split: train}
+            Set5: {kind: folder, path: pictures/test/Set5, split: test}
+            Set14: {kind: folder, path: pictures/test/Set14, split: test}
+            BSD100: {kind: folder, path: pictures/test/BSD100, split: test}
+          Urban100: {kind: folder, path: pictures/test/Urban100, split: test}
+        task: {scale: 4, channels: luma, shrink: bicubic}
+        patches: {size: 96, stride: 48, repeat: {t91: 12, div2k_half: 2, clic_half: 2}}
+      mix_pooling: {<<: *mix_x4, sources: *mix_x4_sources}
+      mix_bayer:
+        sources:
+          <<: &mix_mosaic_sources
+            <<: *mix
+            Kodak24: {kind: folder, path: pictures/test/Kodak24, split: test}
+            McMaster: {kind: folder, path: pictures/test/McMaster, split: test}  # remove it if you do not have it
+          large: {kind: folder, path: pictures/test/large, split: test, halvings: 1}
+        task: &mix_mosaic {scale: 2, cfa: RGGB, shrink: progressive}
+        patches: &mix_patches {size: 72, stride: 48, repeat: {t91: 2, div2k_half: 2, clic_half: 2}}
+      mix_xtrans: &mix_array {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: xtrans}, patches: *mix_patches}
+      mix_quad_bayer: {<<: *mix_array, task: {<<: *mix_mosaic, cfa: quad_bayer}}
+      mix_cygm: {<<: *mix_array, task: {<<: *mix_mosaic, cfa: CYGM}}
+      mix_rgbe: {<<: *mix_array, task: {<<: *mix_mosaic, cfa: RGBE}}
+      mix_x2_bicubic: &mix_x2
+        sources: *mix
+        task: {scale: 2, channels: luma, shrink: bicubic}
+        patches: {<<: *mix_patches, size: 48}
+      mix_x2_progressive: {<<: *mix_x2, task: {scale: 2, channels: luma, shrink: progressive}}
+    experiments:
+      # The x4 paper's Table 1.
+      lpcn_cpu: &x4_row
+        dataset: mix_x4
+        network: *lpcn_network
         train:
-          steps: 250000
-          batch: 128
-          seed: 0
-          loss: mse
-          precision: auto
-          optimiser: adam
-          learning_rate: 0.0001
-          betas: [0.9, 0.999]
-          eps: 1.0e-08
-          schedule: constant
-          crops: grid
-          flips: false
-          log_every: 100
-          validate_every: 5000
-          validation_crop: 512
-        evaluate: {protocol: luma, shave: 4, crop: null, compare_with: jdsr/models/classical.py}
-        register: {promote: false}
+          <<: &from_interpolation
+            <<: &mix_recipe {<<: *hours, validate_every: 2000}
+            initial: identity  # the network begins as interpolation, with no layer added
+          steps: 16000
+          layer_rates: {replica_output: 0.05}  # factors on the learning rate
+        evaluate: {protocol: luma}
+      lpcn_plus_cpu:
+        <<: *x4_row
+        network: {plus: true}
+        train:
+          <<: *mix_recipe
+          start_from: lpcn_cpu
+          steps: 1500
+          batch: 8
+          learning_rate: 0.0004
+          layer_rates: {replica_output: 0.05, whole_output: 0.2, mix: 0.02}
+          validate_every: 500
+      srcnn_cpu:
+        <<: *x4_row
+        network: *srcnn
+        train: &srcnn_recipe {<<: *from_interpolation, steps: 12000, batch: 4, layer_rates: {layers.4: 0.1}}
+      espcn_cpu:
+        <<: *x4_row
+        network: *espcn
+        train: {<<: *mix_recipe, steps: 16000, learning_rate: 0.005, weight_decay: 0, layer_rates: {layers.4: 0.2}}
+      fsrcnn_cpu:
+        <<: *x4_row
+        network: *fsrcnn
+        train: {<<: *mix_recipe, steps: 12000, learning_rate: 0.005, weight_decay: 0, layer_rates: {layers.14: 0.05}}
+      rednet_cpu:
+        <<: *x4_row
+        network: *rednet
+        train: {<<: *mix_recipe, steps: 1000, batch: 2, warmup: 20, layer_rates: {output: 0.2}}
+      # Its claim: the same encoder and decoder with and without lossless pooling, for steps that take as long.
+      pooled_0: &pooled
+        <<: *x4_row
+        dataset: mix_pooling
+        train: &pooled_recipe
+          <<: &short {<<: *from_interpolation, learning_rate: 0.003, warmup: 20}
+          steps: 880
+          layer_rates: {replica_output: 0.05}
+      pooled_1: {<<: *pooled, train: {<<: *pooled_recipe, seed: 1}}
+      pooled_2: {<<: *pooled, train: {<<: *pooled_recipe, seed: 2}}
+      unpooled_0: &unpooled
+        <<: *pooled
+        network: {<<: *lpcn_network, pooling: 1}
+        train: &unpooled_recipe {<<: *pooled_recipe, steps: 245}
+      unpooled_1: {<<: *unpooled, train: {<<: *unpooled_recipe, seed: 1}}
+      unpooled_2: {<<: *unpooled, train: {<<: *unpooled_recipe, seed: 2}}
+      # The joint paper's Table 2. Its SRCNN knows one bicubic step; the fair one knows the progressive shrink.
+      srcnn_x2_bicubic: &x2_row
+        dataset: mix_x2_bicubic
+        network: *srcnn_x2
+        train: {<<: *srcnn_recipe, steps: 4000, batch: 8}
+        evaluate: {protocol: luma}
+      srcnn_x2_progressive: {<<: *x2_row, dataset: mix_x2_progressive}
+      joint_cpu:
+        dataset: mix_bayer
+        network: {file: jdsr/models/joint.py, width: 64, blocks: 4}
+        train: {<<: *from_interpolation, steps: 14000, batch: 8, layer_rates: {reconstruct.3: 0.1}}
+        evaluate: {demosaicers: [demosaicnet], compare_with: [srcnn_x2_bicubic, srcnn_x2_progressive]}
+      # Its other filter arrays.
+      joint_quad_bayer: &array_row
+        dataset: mix_quad_bayer
+        network: {file: jdsr/models/joint.py, width: 64, blocks: 2}
+        train: {<<: *short, steps: 1200, batch: 8, layer_rates: {reconstruct.3: 0.1}}
+      joint_cygm: {<<: *array_row, dataset: mix_cygm}
+      joint_rgbe: {<<: *array_row, dataset: mix_rgbe}
+      joint_xtrans: {<<: *array_row, dataset: mix_xtrans, network: {file: jdsr/models/joint.py, width: 108, blocks: 2}}
 
   # Our compact network for both tasks, on your own photographs: `jdsr use photos FOLDER`.
   photos: &photos
@@ -262,108 +360,23 @@ profiles:
             split: auto  # by a hash of each name, so that no picture ever moves; or train, valid or test
             valid_share: 0.1
             test_share: 0.1
-        prepare: {}
         task: {scale: 2, cfa: RGGB, shrink: bicubic}
         patches: {size: 96, stride: 48}
       photos_x4:
         sources: *own_photos
-        prepare: {}
         task: {scale: 4, channels: rgb, shrink: bicubic}
         patches: {size: 96, stride: 48}
     experiments:
       photos_joint:
         dataset: photos_mosaics
         network: {file: jdsr/models/compact.py, width: 64, blocks: 5, activation: abs}
-        train:
-          steps: 1000
-          batch: 8
-          optimiser: soap
-          learning_rate: 0.003
-          betas: [0.95, 0.99]
-          weight_decay: 0.3
-          schedule: linear
-          warmup: 20
-          crops: random
-          candidates: 2
-          flips: true
-          log_every: 25
-          validate_every: 250
-        evaluate: {protocol: rgb, compare_with: jdsr/models/classical.py}
-        register: {promote: false}
+        train: {<<: *minutes}
+        evaluate: {protocol: rgb}
       photos_x4:
         dataset: photos_x4
         network: {file: jdsr/models/compact.py, width: 64, blocks: 5, activation: abs}
-        train:
-          steps: 1000
-          batch: 8
-          optimiser: soap
-          learning_rate: 0.003
-          betas: [0.95, 0.99]
-          weight_decay: 0.3
-          schedule: linear
-          warmup: 20
-          crops: random
-          candidates: 2
-          flips: true
-          log_every: 25
-          validate_every: 250
-        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
-        register: {promote: false}
-
-  # The second paper's comparison networks, and the first paper's sequential row: DemosaicNet, then SRCNN at x2.
-  tables: &tables
-    name: tables
-    demonstration: false
-    datasets:
-      raise: *raise
-      div2k: *div2k
-      div2k_x2:
-        sources: *div2k_sources
-        prepare: {max_left_out: 0}
-        task: {scale: 2, channels: luma, shrink: bicubic}
-        patches: {size: 96, stride: 80}
-    experiments:  # one recipe for all the x4 networks is our choice
-      lpcn: *lpcn
-      lpcn_plus: *lpcn_plus
-      srcnn:
-        dataset: div2k
-        network: {file: jdsr/models/srcnn.py, kernels: [9, 1, 5], width: 64}
-        train: *lpcn_recipe
-        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
-        register: {promote: false}
-      espcn:
-        dataset: div2k
-        network: {file: jdsr/models/espcn.py, width: 64}
-        train: *lpcn_recipe
-        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
-        register: {promote: false}
-      fsrcnn:
-        dataset: div2k
-        network: {file: jdsr/models/fsrcnn.py, width: 56, mapping_width: 12, mapping_layers: 4}
-        train: *lpcn_recipe
-        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
-        register: {promote: false}
-      rednet:
-        dataset: div2k
-        network: {file: jdsr/models/rednet.py, width: 64, layers: 30}
-        train: *lpcn_recipe
-        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
-        register: {promote: false}
-      srcnn_x2:
-        dataset: div2k_x2
-        network: {file: jdsr/models/srcnn.py, kernels: [9, 5, 5], width: 64}
-        train: *lpcn_recipe
-        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
-        register: {promote: false}
-      joint:
-        dataset: raise
-        network: *joint_network
-        train: *joint_recipe
-        evaluate:
-          protocol: rgb
-          demosaicers: [demosaicnet]  # needs the demosaicnet extra
-          compare_with: results/srcnn_x2/train/weights.safetensors  # follows each demosaicer
-        register: {promote: false}
+        train: {<<: *minutes}
+        evaluate: {protocol: luma}
 
   # The shipped models. docs/models.md says what goes into pictures/.
   compact: &compact
@@ -387,7 +400,6 @@ profiles:
           Set5: {kind: folder, path: pictures/test/Set5, split: test}
           Set14: {kind: folder, path: pictures/test/Set14, split: test}
           BSD100: {kind: folder, path: pictures/test/BSD100, split: test}
-        prepare: {}
         task: {scale: 4, channels: rgb, shrink: bicubic}
         patches:
           size: 160
@@ -395,12 +407,10 @@ profiles:
           repeat: &compact_repeat {div2k_50: 2, div2k_35: 2, bsds: 3, t91: 4}  # detailed or varied, but small
       compact_mosaics:
         sources: *compact_sources
-        prepare: {}
         task: {scale: 2, cfa: RGGB, shrink: bicubic}
         patches: {size: 160, stride: 48, repeat: *compact_repeat}
       compact_noisy:
         sources: *compact_sources
-        prepare: {}
         task:
           scale: 2
           cfa: RGGB
@@ -414,66 +424,22 @@ profiles:
       compact_x4:
         dataset: compact_x4
         network: {file: jdsr/models/compact.py, width: 48, blocks: 10, activation: abs}
-        train:
-          steps: 17000
-          batch: 12
-          optimiser: soap
-          learning_rate: 0.002
-          betas: [0.95, 0.99]
-          eps: 1.0e-12
-          weight_decay: 0.1
-          schedule: linear
-          warmup: 100
-          average: 0.995
-          crops: random
-          candidates: 3
-          flips: true
-          recolour: 0.1
-          validation_crop: 768
-        evaluate: {protocol: luma, compare_with: jdsr/models/classical.py}
-        register: {promote: false}
+        train: {<<: *hours, steps: 17000, candidates: 3, recolour: 0.1, validation_crop: 768}
+        evaluate: {protocol: luma}
       compact_joint:
         dataset: compact_mosaics
         network: {file: jdsr/models/compact.py, width: 64, blocks: 6, activation: abs}
-        train:
-          steps: 22000
-          batch: 16
-          optimiser: soap
-          learning_rate: 0.002
-          betas: [0.95, 0.99]
-          eps: 1.0e-12
-          weight_decay: 0.1
-          schedule: linear
-          warmup: 100
-          average: 0.995
-          crops: random
-          candidates: 3
-          flips: true
-          recolour: 0.15
-          validation_crop: 768
-        evaluate: {protocol: rgb, compare_with: jdsr/models/classical.py}
-        register: {promote: false}
+        train: {<<: *hours, steps: 22000, batch: 16, candidates: 3, recolour: 0.15, validation_crop: 768}
       compact_camera:
         dataset: compact_noisy
-        network: {file: jdsr/models/compact.py, width: 64, blocks: 6, activation: abs}
         train:
-          start_from: joint
+          <<: *hours
+          start_from: joint  # which also says what network this is
           steps: 2000
-          batch: 12
-          optimiser: soap
           learning_rate: 0.001
-          betas: [0.95, 0.99]
-          eps: 1.0e-12
-          weight_decay: 0.1
-          schedule: linear
-          warmup: 100
-          average: 0.995
-          crops: random
-          flips: true
+          candidates: 1
           recolour: 0.15
           validate_every: 500
           validation_crop: 768
-        evaluate: {protocol: rgb, compare_with: jdsr/models/classical.py}
-        register: {promote: false}
 
 active: *quick

@@ -45,7 +45,7 @@ def _dataset(folder: Path, count: int, height: int, width: int) -> Path:
 
 
 def _ours(folder: Path) -> Work:
-    source, steps = Batches(folder, Recipe(steps=1, batch=BATCH)), itertools.count()
+    source, steps = Batches(Dataset(folder), Recipe(steps=1, batch=BATCH)), itertools.count()
     return lambda: source[next(steps)][1].numpy()
 
 

@@ -75,7 +75,7 @@ def _train(profile: str, name: str, size: dict[str, int], seconds: float, folder
     torch.manual_seed(recipe.seed)
     network = build_network(NetworkSettings(**params.get(dict, f"{where}.network") | size), task)
     learner = Learner(network, recipe, TrainRuntime().start_worker(torch.device("cpu"), 1))
-    batches, points, spent, due = Batches(folder, recipe), [], 0.0, 4.0
+    batches, points, spent, due = Batches(Dataset(folder), recipe), [], 0.0, 4.0
     for step in range(recipe.steps):
         # On one thread this is the wall clock of an idle machine, whatever else runs.
         began = time.process_time()

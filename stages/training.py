@@ -1,4 +1,4 @@
-"""The stages that check params.yaml and train."""
+"""The stages that check params.yaml, train, and keep what was trained."""
 
 from jdsr.settings import Params
 
@@ -9,28 +9,37 @@ def run_check(params: Params) -> None:
     from jdsr.project.check import check_params
 
     check_params(params, ["active"])
-    write_bytes(CHECKED, b"params.yaml is sound\n")
+    write_bytes(CHECKED, b"params.yaml is sound\n")  # which never changes, so that this stage reruns no other
 
 
-def run_start(params: Params) -> None:
-    from jdsr.project.starts import pin_start
+def run_watch(params: Params) -> None:
+    from jdsr.project.starts import watch
 
-    for experiment in params.get(dict, "active.experiments"):
-        pin_start(params, experiment)
+    watch(params)
 
 
 def run_train(params: Params, name: str) -> None:
-    from functools import partial
-
     from jdsr.cluster.session import ClusterSettings
+    from jdsr.project.experiments import read_request
+    from jdsr.project.starts import watch
     from jdsr.tracking.live import live_run
     from jdsr.tracking.store import TrackingRuntime
     from jdsr.training.drive import drive
-    from jdsr.training.job import read_job
     from jdsr.training.on_ray import train_on_ray
     from jdsr.training.worker import TrainRuntime
 
-    job, runtime = read_job(params, name), params.get(TrainRuntime, "runtime.train")
-    launch = partial(train_on_ray, job, runtime, params.get(ClusterSettings, "runtime.cluster"))
-    tracker = live_run(params.get(TrackingRuntime, "runtime.tracking"), name, job.key, job.settings)
-    drive(job, runtime.storage_root, launch, tracker)
+    runtime, tracking = params.get(TrainRuntime, "runtime.train"), params.get(TrackingRuntime, "runtime.tracking")
+    cluster = params.get(ClusterSettings, "runtime.cluster")
+    drive(
+        read_request(params, name),
+        runtime.storage_root,
+        launch=lambda job, tell: train_on_ray(job, runtime, cluster, tell),
+        tracker=lambda job: live_run(tracking, name, job.run.key, job.run.settings),
+    )
+    watch(params, only_users_of=name)  # DVC looks at their stages later, and so sees these weights
+
+
+def run_keep(params: Params) -> None:
+    from jdsr.training.record import keep_all
+
+    keep_all()

@@ -12,8 +12,9 @@ SPEAKING = ("print", "warn")  # functions whose text is for people
 
 
 def hash_code(*files: Path) -> dict[str, str]:
-    """A fingerprint for each of these files of ours, and for each that they import."""
-    return {file.relative_to(SOURCE_ROOT).as_posix(): hash_source(file) for file in sorted(source_files(*files))}
+    """A fingerprint for each file of the package that is among these, or that they import."""
+    ours = sorted(file for file in source_files(*files) if file.is_relative_to(SOURCE_ROOT / "jdsr"))
+    return {file.relative_to(SOURCE_ROOT).as_posix(): hash_source(file) for file in ours}
 
 
 def hash_source(file: Path) -> str:

@@ -4,16 +4,15 @@ import os
 from pathlib import Path
 
 CHECKED = Path("results/_checked")
-STARTS = Path("results/_start")
+WATCHED = Path("results/_watch")
+FINISHED = Path("results/_runs")  # every finished run, as EXPERIMENT/KEY
+LOCKS = Path(".jdsr/locks")
+RESCUED = Path(".jdsr/rescued")
 REPORT = Path("report/report.html")
 
 
 def dataset_folder(name: str) -> Path:
     return Path("data", name)
-
-
-def start_weights(experiment: str) -> Path:
-    return STARTS / experiment / "weights.safetensors"
 
 
 def train_folder(experiment: str) -> Path:

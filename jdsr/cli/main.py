@@ -14,6 +14,7 @@ COMMANDS = {
     "upgrade": ("project", "bring a project up to the installed jdsr, keeping your edits"),
     "use": ("project", "choose the profile that `dvc repro` runs"),
     "check": ("project", "check every profile in params.yaml"),
+    "clean": ("clean", "list what only takes room on the disk, or delete it"),
     "train": ("train", "train one experiment without Ray, alone or under torchrun"),
     "score": ("score", "score a model, or another tool's output, against ground truth"),
     "register": ("registry", "register a trained experiment in MLflow"),

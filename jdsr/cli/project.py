@@ -1,7 +1,10 @@
 """The commands that make and tend a project."""
 
 import argparse
+import os
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 
@@ -59,6 +62,12 @@ def run_use(arguments: argparse.Namespace) -> None:
     if saved:
         print(f"Your own `active` block is now the profile {saved}; `jdsr use {saved}` brings it back")
     print(f"`dvc repro` now runs the {arguments.profile} profile")
+    if Path(".dvc").is_dir() and any(Path("results").glob("*/train/run.json")):
+        # The other profile's stages have just left the pipeline, and `dvc push` and `dvc gc` would forget their runs.
+        command = [sys.executable, "-m", "dvc", "repro", "--quiet", "--single-item", "--force", "keep"]
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+        if subprocess.run(command, env=os.environ | {"PATH": path}).returncode:
+            print("Run `dvc repro keep` before `dvc push` or `dvc gc`, so that they see every finished run")
 
 
 def check_options(parser: argparse.ArgumentParser) -> None:

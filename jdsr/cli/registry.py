@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from jdsr.base.layout import in_workspace, train_folder
+from jdsr.base.layout import in_workspace
 from jdsr.errors import JdsrError
 from jdsr.evaluation.scores import MODEL, VALID
 from jdsr.project.evaluations import evaluate_experiment, rival_weights
@@ -21,7 +21,6 @@ from jdsr.registry.versions import CANDIDATE, Model, Version, all_models, get_mo
 from jdsr.settings import Params
 from jdsr.tracking.runs import flatten
 from jdsr.tracking.store import Store, in_project, open_store, public_address, tracking_here
-from jdsr.training.record import read_record
 
 FORMAT = 1
 HEADINGS = ["model", "version", "aliases", "valid dB", "classical", "validation", "commit", "test dB"]
@@ -33,9 +32,11 @@ def register_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run_register(arguments: argparse.Namespace) -> None:
+    from jdsr.project.experiments import check_result  # on use: it imports torch
+
     params, runtime = Params(), tracking_here()
     experiment = read_experiment(params, arguments.experiment, rival_weights)
-    read_record(train_folder(experiment.name))  # says so if nothing was trained
+    check_result(params, experiment.name)
     if (experiment.dataset.folder / "truth").is_dir():  # without the pictures, the scores in results/ must do
         with FileLock(in_workspace(f".jdsr/scoring-{experiment.name}.lock")):  # a second command finds it done
             evaluate_experiment(params, experiment.name)

@@ -1,8 +1,7 @@
 """`jdsr train`: the pipeline's training loop, on a machine that may have no Ray, DVC or MLflow."""
 
 import argparse
-from contextlib import nullcontext
-from functools import partial
+from contextlib import AbstractContextManager, nullcontext
 
 
 def train_options(parser: argparse.ArgumentParser) -> None:
@@ -12,30 +11,41 @@ def train_options(parser: argparse.ArgumentParser) -> None:
 
 def run_train(arguments: argparse.Namespace) -> None:
     from jdsr.errors import JdsrError
-    from jdsr.project.starts import pin_start
+    from jdsr.project.experiments import read_request
     from jdsr.settings import Params
     from jdsr.tracking.live import live_run
     from jdsr.tracking.store import TrackingRuntime
     from jdsr.training.drive import drive
-    from jdsr.training.job import read_job
+    from jdsr.training.job import Job
+    from jdsr.training.record import Listener
     from jdsr.training.worker import TrainRuntime, this_process
 
     params, name = Params(), arguments.experiment
-    runtime = params.get(TrainRuntime, "runtime.train")
+    runtime, tracking = params.get(TrainRuntime, "runtime.train"), params.get(TrackingRuntime, "runtime.tracking")
     root = runtime.storage_root
     with this_process(runtime) as worker:
-        pin_start(params, name)
-        job = read_job(params, name)
-        if worker.world > job.recipe.batch:
-            raise JdsrError(f"{worker.world} processes cannot share a batch of {job.recipe.batch}; start fewer")
-        # Only for the other ranks' sake: `drive` looks for itself.
-        journal = job.journal(root) if worker.rank == 0 and worker.world > 1 else None
-        finished = worker.from_first_rank(journal is not None and journal.step == job.recipe.steps)
-        if worker.rank == 0:
-            tracker = live_run(params.get(TrackingRuntime, "runtime.tracking"), name, job.key, job.settings)
-            drive(job, root, partial(job.run, worker, root), nullcontext(ignore) if arguments.no_tracking else tracker)
-        elif not finished:
-            job.run(worker, root, ignore)
+        request = read_request(params, name)
+        if worker.world > request.recipe.batch:
+            raise JdsrError(f"{worker.world} processes cannot share a batch of {request.recipe.batch}; start fewer")
+        # Under torchrun the first rank decides. It sends the others each run to train, and None when there is no more.
+        if worker.rank > 0:
+            while run := worker.from_first_rank(None):
+                request.job(run).train(worker, root, ignore)
+            return
+
+        def launch(job: Job, tell: Listener) -> None:
+            worker.from_first_rank(job.run)
+            job.train(worker, root, tell)
+
+        def tracker(job: Job) -> AbstractContextManager[Listener]:
+            return (
+                nullcontext(ignore)
+                if arguments.no_tracking
+                else live_run(tracking, name, job.run.key, job.run.settings)
+            )
+
+        drive(request, root, launch, tracker)
+        worker.from_first_rank(None)
 
 
 def ignore(progress: object) -> None:

@@ -53,6 +53,9 @@ class Dataset:
         self.folder = folder
         self._open = lru_cache(_open_array_limit())(self._map)
 
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return Dataset, (self.folder,)  # another process maps the arrays for itself
+
     @cached_property
     def pictures(self) -> list[StoredPicture]:
         return [StoredPicture(**picture) for picture in read_index(self.folder / "truth/index.json")["pictures"]]

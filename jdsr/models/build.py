@@ -3,17 +3,16 @@
 import importlib
 from contextlib import nullcontext
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from pydantic import ConfigDict
 
 from jdsr.base.code import SOURCE_ROOT
 from jdsr.errors import JdsrError
 from jdsr.models.network import Network
-from jdsr.models.own_code import OwnCode
+from jdsr.models.own_code import BUILT_IN, OwnCode
 from jdsr.settings import Settings, parse, suggest
 from jdsr.task import Task
-
-BUILT_IN = PurePosixPath("jdsr/models")
 
 
 class NetworkSettings(Settings):
@@ -42,6 +41,12 @@ def build_network(settings: NetworkSettings, task: Task, where: str = "network")
             return kind(parse(kind.Architecture, settings.model_extra, where), task)
     except ValueError as error:
         raise JdsrError(f"{where}: {error}") from None
+
+
+def with_defaults(settings: NetworkSettings, where: str = "network") -> dict[str, Any]:
+    """The settings with every key of their Architecture."""
+    architecture = parse(_network_class(settings, where).Architecture, settings.model_extra, where)
+    return {"file": settings.file, **architecture.model_dump(mode="json")}
 
 
 def _network_class(settings: NetworkSettings, where: str) -> type[Network]:

@@ -6,13 +6,14 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from types import ModuleType
 
 from jdsr.base.code import hash_source, imports
 from jdsr.base.hashing import hash_value
 from jdsr.errors import JdsrError
 
+BUILT_IN = PurePosixPath("jdsr/models")  # a network file anywhere else is the user's own
 PACKAGE = "jdsr_own"  # holds the first file, so that its relative imports work wherever it lies
 NOT_OWN = {"jdsr", "stages", *sys.stdlib_module_names}
 

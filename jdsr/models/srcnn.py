@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 from torch import Tensor, nn
 
-from jdsr.models.layers import start_at_zero, with_skip
+from jdsr.models.layers import CARRIED, carry, start_at_zero, start_on_detail, with_skip
 from jdsr.models.network import EnlargingNetwork
 from jdsr.settings import Settings
 from jdsr.task import Task
@@ -36,6 +36,15 @@ class Srcnn(EnlargingNetwork):
         if self.skip:
             start_at_zero(self.layers[-1])
         self.geometry = self.refining_geometry(multiple=1, halo=first // 2 + second // 2 + third // 2)
+
+    def start_as_identity(self) -> None:
+        """The first filters of each layer pass the picture on."""
+        if self.skip:
+            return
+        picture = {channel: channel for channel in range(self.task.input_channels)}
+        start_on_detail(self.layers[0])
+        for layer, gain in zip(list(self.layers)[::2], (CARRIED, 1, 1 / CARRIED), strict=True):
+            carry(layer, picture, gain)
 
     def refine(self, enlarged: Tensor) -> Tensor:
         return with_skip(self.skip, self.layers, enlarged)

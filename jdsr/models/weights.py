@@ -29,7 +29,8 @@ def save_weights(path: Path, network: Network, file: str, notes: dict[str, Any] 
     """Write a network that was built from `file`. Equal weights give equal bytes."""
     settings = NetworkSettings(file=file, **network.architecture.model_dump())
     description = Description(network=settings, task=network.task, notes=notes or {})
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
+    # Copies, because safetensors refuses tensors that share memory, as tied weights do.
+    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in network.state_dict().items()}
     # One key, because safetensors writes several in no fixed order.
     write_bytes(path, safetensors.torch.save(tensors, {"jdsr": description.model_dump_json()}))
 

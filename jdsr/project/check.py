@@ -3,24 +3,32 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from jdsr.base.layout import train_folder
 from jdsr.cluster.session import ClusterSettings
 from jdsr.datasets.cache import DataRuntime
-from jdsr.datasets.definition import PatchSettings, PrepareSettings, Sources
+from jdsr.datasets.definition import DatasetSettings
 from jdsr.errors import JdsrError
-from jdsr.evaluation.protocol import EvaluateSettings
-from jdsr.models.build import NetworkSettings, build_network
+from jdsr.evaluation.protocol import EvaluateSettings, check_comparison
+from jdsr.models.build import NetworkSettings
+from jdsr.models.network import Network
+from jdsr.models.weights import read_description
+from jdsr.project.experiments import check_order
+from jdsr.project.resolve import shipped_names, weights_path
+from jdsr.project.starts import earlier_experiment, find_start
 from jdsr.registry.experiment import RegisterSettings
 from jdsr.settings import Params, Settings, parse, suggest
 from jdsr.task import Task
 from jdsr.tracking.store import TrackingRuntime
+from jdsr.training.job import Design
+from jdsr.training.recall import begun_runs, finished_runs
 from jdsr.training.recipe import Recipe
-from jdsr.training.record import WEIGHTS
+from jdsr.training.record import Run, Start
+from jdsr.training.request import complete_network
 from jdsr.training.worker import TrainRuntime
 
 
@@ -40,31 +48,25 @@ class Runtime(Settings):
     tracking: TrackingRuntime
 
 
-class DatasetEntry(Settings):
-    sources: Sources
-    prepare: PrepareSettings
-    task: Task
-    patches: PatchSettings
-
-
 class ExperimentEntry(Settings):
     dataset: str
-    network: NetworkSettings
+    network: dict[str, Any] = Field(default_factory=dict)  # with a start, it need say only what differs
     train: Recipe
-    evaluate: EvaluateSettings
-    register_: RegisterSettings = Field(alias="register")
+    evaluate: EvaluateSettings = EvaluateSettings()
+    register_: RegisterSettings = Field(RegisterSettings(), alias="register")
 
 
 class Profile(Settings):
     name: str
     demonstration: bool
-    datasets: dict[Name, DatasetEntry] = Field(min_length=1)
+    datasets: dict[Name, DatasetSettings] = Field(min_length=1)
     experiments: dict[Name, ExperimentEntry] = Field(min_length=1)
 
 
 class Document(Settings):
     format: Literal[1]
     runtime: Runtime
+    recipes: Any = None  # blocks for the profiles to merge, which are checked there
     profiles: dict[Name, Any]
     active: Any
 
@@ -81,32 +83,87 @@ def check_params(params: Params, profile_paths: list[str]) -> None:
                 with _noting(faults, f"{where}.datasets.{name}.patches"):
                     dataset.patches.check_task(dataset.task)
                     dataset.patches.check_sources(dataset.sources)
+            checker = Checker(params, profile, where, is_active=params.get(dict, where) == params.values.get("active"))
             for name in profile.experiments:
                 with _noting(faults, f"{where}.experiments.{name}"):
-                    _check_experiment(profile, name, f"{where}.experiments.{name}")
+                    checker.check(name)
     if faults:
         raise JdsrError("\n".join(["params.yaml needs mending", *faults]))
 
 
-def _check_experiment(profile: Profile, name: str, where: str) -> None:
-    experiment = profile.experiments[name]
-    if experiment.dataset not in profile.datasets:
-        fix = suggest(experiment.dataset, list(profile.datasets))
-        raise JdsrError(f"{where}.dataset: this profile has no dataset '{experiment.dataset}'; {fix}")
-    dataset = profile.datasets[experiment.dataset]
-    network = build_network(experiment.network, dataset.task, f"{where}.network")
-    for scale in dataset.task.scales:
-        if dataset.patches.size % (multiple := scale * network.geometry.multiple):
-            raise ValueError(
-                f"this network needs the patches.size of {experiment.dataset} to be a multiple of {multiple}"
-            )
-    outputs = [(train_folder(other) / WEIGHTS).resolve() for other in profile.experiments]
-    if experiment.train.start_from and Path(experiment.train.start_from).resolve() in outputs:
-        raise JdsrError(f"{where}.train.start_from: this run would replace that file; copy it, and name the copy")
-    try:
-        experiment.evaluate.check_task(dataset.task)
-    except ValueError as error:
-        raise JdsrError(f"{where}.evaluate: {error}") from None
+@dataclass
+class Checker:
+    """Builds a profile's networks in order, as training would begin them."""
+
+    params: Params
+    profile: Profile
+    where: str
+    is_active: bool  # another profile's files may be on another machine, and its registry too
+    built: dict[str, tuple[NetworkSettings, Network]] = field(default_factory=dict)
+
+    def check(self, name: str) -> None:
+        experiment, where = self.profile.experiments[name], f"{self.where}.experiments.{name}"
+        if not (dataset := self.profile.datasets.get(experiment.dataset)):
+            fix = suggest(experiment.dataset, list(self.profile.datasets))
+            raise JdsrError(f"{where}.dataset: this profile has no dataset '{experiment.dataset}'; {fix}")
+        network = self._first_network(name, dataset.task, where)
+        for scale in dataset.task.scales:
+            if network and dataset.patches.size % (multiple := scale * network.geometry.multiple):
+                raise ValueError(
+                    f"this network needs the patches.size of {experiment.dataset} to be a multiple of {multiple}"
+                )
+        try:
+            experiment.evaluate.check_task(dataset.task)
+        except ValueError as error:
+            raise JdsrError(f"{where}.evaluate: {error}") from None
+        try:
+            for model in experiment.evaluate.compare_with:
+                if other := self._task_of(model, name):
+                    check_comparison(model, other, dataset.task)
+        except JdsrError as error:
+            raise JdsrError(f"{where}.evaluate.compare_with: {error}") from None
+
+    def _first_network(self, name: str, task: Task, where: str) -> Network | None:
+        """None if the start cannot be looked at, and need not be."""
+        experiment, names = self.profile.experiments[name], list(self.profile.experiments)
+        model, start, settings, source = experiment.train.start_from, Start(), None, None
+        if model and (earlier := earlier_experiment(model, names)):
+            check_order(earlier, name, names, where)
+            if earlier not in self.built:
+                return None
+            settings, source = self.built[earlier]
+        elif model:
+            if self._is_elsewhere(model):
+                return None
+            start = find_start(model, names)
+            if (start.shipped or start.problem) and _has_begun(self.params, name, model):
+                return None  # that run needs its start no more, and a new one is checked as it begins
+            if not start.path:
+                raise JdsrError(f"{where}.train.start_from: {start.problem}")
+            settings = read_description(start.path).network
+        design = Design(where, complete_network(experiment.network, settings, where), task, experiment.train)
+        network = design.first_network(start.path)
+        if source:
+            design.take_over(network, source)
+        self.built[name] = design.network, network
+        return network
+
+    def _task_of(self, model: str, name: str) -> Task | None:
+        experiments = self.profile.experiments
+        other = model if model in experiments and model != name else earlier_experiment(model, list(experiments))
+        if other:
+            dataset = self.profile.datasets.get(experiments[other].dataset)
+            return dataset.task if dataset else None
+        return None if self._is_elsewhere(model) else read_description(weights_path(model)).task
+
+    def _is_elsewhere(self, model: str) -> bool:
+        return not (self.is_active or model in shipped_names() or Path(model).expanduser().is_file())
+
+
+def _has_begun(params: Params, name: str, start_from: str) -> bool:
+    runs: list[Run] = [record for _, record in finished_runs(name)]
+    runs += [earlier.run for earlier in begun_runs(name, params.get(TrainRuntime, "runtime.train").storage_root)]
+    return any(run.settings["train"].get("start_from") == start_from for run in runs)
 
 
 @contextmanager

@@ -1,23 +1,53 @@
-"""Pinning the weights that an experiment fine-tunes, so that DVC sees an edited file or a moved alias."""
+"""What an experiment uses from outside its own settings and data, which DVC cannot be told in dvc.yaml."""
 
-from jdsr.base.atomic import write_bytes
-from jdsr.base.layout import start_weights
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from jdsr.base.atomic import write_json
+from jdsr.base.hashing import hash_file
+from jdsr.base.layout import WATCHED, train_folder
 from jdsr.errors import JdsrError
+from jdsr.models.own_code import BUILT_IN, OwnCode
+from jdsr.project.resolve import shipped_names, weights_path
 from jdsr.settings import Params
+from jdsr.training.record import WEIGHTS, Start
 
 
-def pin_start(params: Params, experiment: str) -> None:
-    where = f"active.experiments.{experiment}.train"
-    model, pinned = params.get(dict, where).get("start_from"), start_weights(experiment)
-    write_bytes(pinned.with_name("from.txt"), f"{model or 'random weights'}\n".encode())
-    if model:
-        # Here alone, because it imports torch and this runs on every `dvc repro`.
-        from jdsr.models.weights import read_description
-        from jdsr.project.resolve import weights_path
+def earlier_experiment(model: str, experiments: list[str]) -> str | None:
+    """The experiment whose result `model` names, by its name or its path. A shipped model's name comes first."""
+    named = (name for name in experiments if model == name and model not in shipped_names())
+    by_path = (name for name in experiments if Path(model).resolve() == (train_folder(name) / WEIGHTS).resolve())
+    return next(named, None) or next(by_path, None)
 
-        try:
-            source = weights_path(str(model))
-            read_description(source)
-            write_bytes(pinned, source.read_bytes())
-        except JdsrError as error:
-            raise JdsrError(f"{where}.start_from: {error}") from None
+
+def find_start(model: str | None, experiments: list[str]) -> Start:
+    if not model:
+        return Start()
+    try:
+        if earlier := earlier_experiment(model, experiments):
+            if not (path := train_folder(earlier) / WEIGHTS).is_file():
+                raise JdsrError(f"{earlier} is not trained yet; run `dvc repro`, or `jdsr train {earlier}`")
+        else:
+            path = weights_path(model)
+    except JdsrError as error:
+        return Start(problem=str(error))
+    return Start(path, hash_file(path), shipped=model in shipped_names())
+
+
+def watch(params: Params, only_users_of: str | None = None) -> None:
+    """Write each experiment's outside inputs, as hashes, into a file that its stages depend on."""
+    from jdsr.project.evaluations import compared_weights  # on use: `jdsr train` runs without its libraries
+
+    experiments = params.get(dict[str, dict[str, Any]], "active.experiments")
+    for name, entry in experiments.items():
+        start_from, file = entry["train"].get("start_from"), (entry.get("network") or {}).get("file")
+        others = [start_from, (entry.get("evaluate") or {}).get("compare_with")]
+        if only_users_of is None or only_users_of in str(others):
+            is_own = file and PurePosixPath(file).parent != BUILT_IN
+            compared = compared_weights(params, name).items()
+            watched = {
+                "own code": OwnCode(Path(file)).fingerprint() if file and is_own else None,
+                "start": find_start(start_from, list(experiments)).sha256,
+                "compared": {row: hash_file(path) if path.is_file() else None for row, path in compared},
+            }
+            write_json(WATCHED / f"{name}.json", watched)

@@ -1,13 +1,10 @@
 """Training batches. Each is a pure function of the seed and the step, so nothing about them needs saving."""
 
-from functools import cached_property
-from pathlib import Path
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from jdsr.datasets.store import Dataset, StoredPicture
+from jdsr.datasets.store import Dataset
 from jdsr.imaging.colour import GREY_WEIGHTS, to_float
 from jdsr.models.network import to_tensor
 from jdsr.training.recipe import Recipe
@@ -19,19 +16,10 @@ ORDER, PLACES, SAMPLE = range(3)  # independent streams of random numbers
 class Batches(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
     """`batches[step]` is one rank's share of the global batch: float NCHW inputs, targets, and their scale."""
 
-    def __init__(self, folder: Path, recipe: Recipe, rank: int = 0, world: int = 1) -> None:
-        self.folder, self.recipe = folder, recipe
+    def __init__(self, dataset: Dataset, recipe: Recipe, rank: int = 0, world: int = 1) -> None:
+        self._dataset, self._pictures, self.recipe = dataset, dataset.split("train"), recipe
         self.samples = range(rank, recipe.batch, world)
         self._order = (-1, np.empty(0, int))
-
-    @cached_property
-    def _dataset(self) -> Dataset:
-        # Opened on use, in whichever process loads the batches.
-        return Dataset(self.folder)
-
-    @cached_property
-    def _pictures(self) -> list[StoredPicture]:
-        return self._dataset.split("train")
 
     def __getitem__(self, step: int) -> tuple[Tensor, Tensor, int]:
         recipe, task = self.recipe, self._dataset.task

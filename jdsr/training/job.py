@@ -1,26 +1,99 @@
-"""One experiment's training: what identifies it, how it begins, and what it leaves."""
+"""One experiment's training: how its network begins, and the job that workers are given."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from jdsr.base.code import hash_code
-from jdsr.base.hashing import hash_file, hash_value
-from jdsr.base.layout import dataset_folder, start_weights
-from jdsr.datasets.store import Dataset, fingerprint, read_index
+from jdsr.base.probe import Probe
+from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
 from jdsr.models.build import NetworkSettings, build_network
 from jdsr.models.network import Network
-from jdsr.models.weights import load_weights, save_weights
-from jdsr.settings import Params
-from jdsr.training.checkpoints import Checkpoints
+from jdsr.models.weights import load_weights, read_description
+from jdsr.task import Task
+from jdsr.training.learner import parameter_groups
 from jdsr.training.loop import Journal, train
+from jdsr.training.probing import take_probe
 from jdsr.training.recipe import Recipe
-from jdsr.training.record import WEIGHTS, Listener, RunRecord, write_record
-from jdsr.training.storage import open_storage
+from jdsr.training.record import Listener, Run
+from jdsr.training.storage import Checkpoints, Storage, open_storage
 from jdsr.training.worker import Worker
+
+REVISION = 1  # raise it for an edit that changes the weights in a way that no probe shows
+
+
+@dataclass(frozen=True)
+class Design:
+    """A network for a task, and how to train it. `where` is the experiment's dotted path, for messages."""
+
+    where: str
+    network: NetworkSettings
+    task: Task
+    recipe: Recipe
+
+    def new_network(self) -> Network:
+        torch.manual_seed(self.recipe.seed)
+        network = build_network(self.network, self.task, f"{self.where}.network")
+        key = "layer_rates"
+        try:
+            parameter_groups(network, self.recipe)
+            if self.recipe.initial == "identity":
+                key = "initial"
+                network.start_as_identity()
+        except ValueError as error:
+            raise JdsrError(f"{self.where}.train.{key}: {error}") from None
+        return network
+
+    def first_network(self, start: Path | None) -> Network:
+        network = self.new_network()
+        if start:
+            self.take_over(network, load_weights(start, self._file_for(start)))
+        return network
+
+    def take_over(self, network: Network, source: Network) -> None:
+        # Shapes alone would let through a change of strides or of the skip.
+        if _layout(source) == _layout(network):
+            network.load_state_dict(source.state_dict())
+        elif not (_sides(source) == _sides(network) and network.grow_from(source)):
+            raise JdsrError(
+                f"{self.where}.train.start_from: {self.recipe.start_from} is a {type(source).__name__} network with "
+                f"{source.architecture}, for {source.task.describe()}; give this experiment the same, or leave out "
+                "its network"
+            )
+
+    def own_code(self) -> str | None:
+        return own.fingerprint() if (own := self.network.own_code()) else None
+
+    def code(self) -> dict[str, str]:
+        own = self.network.own_code()
+        return hash_code(Path(__file__), *(own.files.values() if own else [self.network.path]))
+
+    @cached_property
+    def probe(self) -> Probe:
+        network, own = self.new_network(), self.network.own_code()
+        with own.blamed() if own else nullcontext():
+            return take_probe(network, self.recipe, is_own=own is not None)
+
+    def code_changes(self, run: Run) -> list[str]:
+        """What today's code would do otherwise than the code that the run began with."""
+        if run.own_code != self.own_code():
+            return [f"the code of {self.network.file}"]
+        if run.revision != REVISION or run.proof is None:
+            return ["jdsr's way of training"]
+        return [f"the code's {part}" for part in run.proof.changed_parts(self.code(), lambda: self.probe)]
+
+    def _file_for(self, start: Path) -> str | None:
+        """Weights never choose code to run, so a start of the user's own is built from this experiment's file."""
+        if self.network.is_built_in and not (made_by := read_description(start).network).is_built_in:
+            raise JdsrError(
+                f"{self.where}.train.start_from: {self.recipe.start_from} was made by {made_by.file}; "
+                "if you trust that file, name it as network.file"
+            )
+        return None if self.network.is_built_in else self.network.file
 
 
 @dataclass(frozen=True)
@@ -28,104 +101,48 @@ class Job:
     """Plain values and absolute paths, so that it can travel to workers."""
 
     name: str
+    run: Run
     network: NetworkSettings
     recipe: Recipe
     data: Path
-    start: Path | None
-    settings: dict[str, Any]
-    data_key: str  # of all that training reads from the dataset
-    code_key: str
-    key: str  # of the settings, data and code; only a run with the same key is ever resumed
+    start: Path | None  # also None where a checkpoint has taken the start's place
+    entry: str | None  # the place of the user's network file in a copy of their code
+    code: dict[str, str]  # as it was when the job was made
 
-    def checkpoints(self, storage_root: str) -> Checkpoints:
-        return Checkpoints(open_storage(f"{storage_root}/{self.name}/{self.key}"))
+    def storage(self, root: str) -> Storage:
+        return open_storage(f"{root}/{self.name}/{self.run.key}")
 
-    def first_network(self) -> Network:
-        torch.manual_seed(self.recipe.seed)
-        where = f"active.experiments.{self.name}"
-        network = build_network(self.network, Dataset(self.data).task, f"{where}.network")
-        if self.recipe.initial == "identity":
-            network.start_as_identity()
-        if self.start:
-            own_file = None if self.network.is_built_in else self.network.file
-            source = load_weights(self.start, own_file)
-            if source.architecture != network.architecture and network.grow_from(source):
-                return network
-            # Shapes alone would let through a change of strides or of the skip.
-            same = own_file or (type(source), source.architecture) == (type(network), network.architecture)
-            if not same or _shapes(source) != _shapes(network):
-                raise JdsrError(
-                    f"{where}.train.start_from: {self.recipe.start_from} is a {type(source).__name__} network with "
-                    f"{source.architecture}, for {source.task.describe()}; give this experiment the same"
-                )
-            network.load_state_dict(source.state_dict())
-        return network
+    def design(self) -> Design:
+        return Design(f"active.experiments.{self.name}", self.network, Dataset(self.data).task, self.recipe)
 
-    def run(self, worker: Worker, storage_root: str, tell: Listener) -> None:
-        if _code_key(self.network) != self.code_key:
+    def train(self, worker: Worker, storage_root: str, tell: Listener) -> None:
+        design = self.design()
+        # A worker that restarts reads the code afresh.
+        if (design.code(), design.own_code()) != (self.code, self.run.own_code) and design.code_changes(self.run):
             raise JdsrError(f"{self.name}: the training code has changed since this run began; undo that to resume it")
         try:
-            train(self.first_network(), self.data, self.recipe, self.checkpoints(storage_root), worker, tell)
-        except torch.OutOfMemoryError:
-            raise JdsrError("out of GPU memory; set runtime.train.micro_batch lower, which keeps the result") from None
+            checkpoints = Checkpoints(self.storage(storage_root))
+            train(design.first_network(self.start), Dataset(self.data), self.recipe, checkpoints, worker, tell)
+        except (MemoryError, RuntimeError) as error:
+            # On a CPU, torch has no class for this.
+            if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "can't allocate" not in str(error):
+                raise
+            raise JdsrError(
+                "out of memory; set runtime.train.micro_batch lower, which keeps the result, "
+                "or lower train.batch, train.validation_crop or patches.size"
+            ) from None
 
     def journal(self, storage_root: str) -> Journal | None:
         """What the newest whole checkpoint remembers."""
-        state = self.checkpoints(storage_root).load_newest()
+        state = Checkpoints(self.storage(storage_root)).load_newest()
         return Journal(**state["journal"]) if state else None
 
-    def save_best(self, journal: Journal, path: Path) -> None:
-        network = build_network(self.network, Dataset(self.data).task)
-        network.load_state_dict(journal.best_weights)
-        save_weights(path, network, self.settings["network"]["file"], {"run": self.key, "step": journal.best_step})
 
-    def write_result(self, journal: Journal, folder: Path) -> None:
-        if not journal.best_weights or not any("loss" in row for row in journal.history):
-            raise JdsrError(f"{self.name}: no step gave a finite loss and score; lower train.learning_rate")
-        dataset = Dataset(self.data)
-        self.save_best(journal, folder / WEIGHTS)
-        record = RunRecord(
-            key=self.key,
-            settings=self.settings,
-            data={"train": fingerprint(dataset.split("train")), "valid": fingerprint(dataset.split("valid"))},
-            precision=journal.precision,
-            best_step=journal.best_step,
-            best_validation_psnr=journal.best_psnr,
-            seconds=journal.seconds,
-        )
-        write_record(folder, record, journal.history)
+def _sides(network: Network) -> tuple[int, ...]:
+    task = network.task
+    return task.scale, task.period, task.input_channels, task.output_channels
 
 
-def read_job(params: Params, name: str) -> Job:
-    where = f"active.experiments.{name}"
-    network, recipe = params.get(NetworkSettings, f"{where}.network"), params.get(Recipe, f"{where}.train")
-    dataset = Dataset(dataset_folder(params.get(str, f"{where}.dataset")).resolve())
-    architecture = build_network(network, dataset.task, f"{where}.network").architecture
-    start = start_weights(name).resolve() if recipe.start_from else None
-    settings = {
-        "network": {"file": network.file, **architecture.model_dump(mode="json")},
-        "task": dataset.task.model_dump(mode="json"),
-        "train": recipe.model_dump(mode="json"),
-        "patch_size": dataset.patch_size,
-    }
-    data_key, code_key = _data_key(dataset), _code_key(network)
-    key = hash_value([settings, data_key, start and hash_file(start), code_key])
-    if not network.is_built_in:
-        network = network.model_copy(update={"file": str(network.path)})  # Ray's workers run in another folder
-    return Job(name, network, recipe, dataset.folder, start, settings, data_key, code_key, key)
-
-
-def _shapes(network: Network) -> dict[str, torch.Size]:
-    return {name: tensor.shape for name, tensor in network.state_dict().items()}
-
-
-def _code_key(network: NetworkSettings) -> str:
-    own = network.own_code()
-    return hash_value([hash_code(Path(__file__)), own.fingerprint() if own else hash_code(network.path)])
-
-
-def _data_key(dataset: Dataset) -> str:
-    """Test pictures are no part of it, so adding a test set trains nothing again."""
-    pictures = [(p.split, p.file, p.digest) for p in dataset.pictures if p.split != "test"]
-    shrinking = read_index(dataset.folder / "inputs/index.json")  # the task, and a hash of the code that applied it
-    return hash_value([pictures, shrinking, dataset.patch_size, hash_file(dataset.folder / "patches/index.npy")])
+def _layout(network: Network) -> object:
+    shapes = {name: tensor.shape for name, tensor in network.state_dict().items()}
+    return type(network).__name__, network.architecture.model_dump(), shapes

@@ -3,7 +3,6 @@
 import math
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,18 +13,24 @@ from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
 from jdsr.models.network import Network
 from jdsr.training.batches import Batches
-from jdsr.training.checkpoints import Checkpoints
 from jdsr.training.learner import Learner
 from jdsr.training.recipe import Recipe
 from jdsr.training.record import Listener, Progress, Row
+from jdsr.training.storage import Checkpoints
 from jdsr.training.validation import validate
 from jdsr.training.worker import Worker
 
 HEARTBEAT_SECONDS = 2
+HOPELESS_LOSS = 10  # pixels run from 0 to 1, so even a blank picture has a loss below 1
 
 
 class DivergedError(JdsrError):
-    pass
+    """Takes what the loss did, and by which step."""
+
+    def __str__(self) -> str:
+        return (
+            "the loss {}, by step {}. Lower train.learning_rate, set train.clip, or use train.precision: float32"
+        ).format(*self.args)
 
 
 @dataclass
@@ -42,20 +47,26 @@ class Journal:
 
 
 def train(
-    network: Network, folder: Path, recipe: Recipe, checkpoints: Checkpoints, worker: Worker, tell: Listener
+    network: Network, dataset: Dataset, recipe: Recipe, checkpoints: Checkpoints, worker: Worker, tell: Listener
 ) -> None:
     """Go on from the newest checkpoint to the last step, whose checkpoint is the result."""
     leads = worker.rank == 0
-    dataset, learner = Dataset(folder), Learner(network, recipe, worker)
+    learner = Learner(network, recipe, worker)
     journal = Journal(learner.precision)
     if state := worker.from_first_rank(checkpoints.load_newest() if leads else None):
         learner.load_state_dict(state["learner"])
         journal = Journal(**state["journal"])
         journal.precision = "+".join(sorted({*journal.precision.split("+"), learner.precision}))
+    else:
+        # The start competes too, so that a training which does harm is known as such.
+        first = _take_stock(learner, journal, None, dataset)
+        if leads:
+            _save_if_good(checkpoints, learner, journal)
+            tell(first)
     del state
 
     loader = DataLoader(
-        Batches(folder, recipe, worker.rank, worker.world),
+        Batches(dataset, recipe, worker.rank, worker.world),
         batch_size=None,
         sampler=range(journal.step, recipe.steps),
         num_workers=worker.loaders,
@@ -108,18 +119,18 @@ class Pace:
         return {"samples_per_second": self.samples / seconds, "data_wait_share": self.waited / seconds}
 
 
-def _take_stock(learner: Learner, journal: Journal, pace: Pace, dataset: Dataset | None) -> Progress:
+def _take_stock(learner: Learner, journal: Journal, pace: Pace | None, dataset: Dataset | None) -> Progress:
     """Add a row to the history, validating if given the dataset. All ranks call this together."""
     recipe = learner.recipe
     if learner.tally["worst_run"] >= recipe.max_skipped:
-        raise DivergedError(
-            f"the loss was not finite for {recipe.max_skipped} steps in a row, by step {journal.step}; the last good "
-            "checkpoint is kept. Lower train.learning_rate, set train.clip, or use train.precision: float32"
-        )
-    row: Row = {"step": journal.step, "seconds": journal.seconds, "learning_rate": recipe.rate(journal.step - 1)}
-    if (loss := learner.take_mean_loss()) is not None:
-        row["loss"] = loss
-    row |= {**pace.row(), "skipped_steps": int(learner.tally["skipped"])}
+        raise DivergedError(f"was not finite for {recipe.max_skipped} steps in a row", journal.step)
+    row: Row = {"step": journal.step, "seconds": journal.seconds}
+    if pace:
+        row["learning_rate"] = recipe.rate(journal.step - 1)
+        if (loss := learner.take_mean_loss()) is not None:
+            row["loss"] = loss
+        row |= {**pace.row(), "skipped_steps": int(learner.tally["skipped"])}
+        _stop_if_blown_up([*journal.history[-2:], row], recipe)
     sample = None
     if dataset:
         score, sample = validate(learner.kept, dataset, recipe.validation_crop, learner.worker)
@@ -131,6 +142,13 @@ def _take_stock(learner: Learner, journal: Journal, pace: Pace, dataset: Dataset
                 journal.best_weights = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
     journal.history.append(row)
     return Progress(row, sample)
+
+
+def _stop_if_blown_up(rows: list[Row], recipe: Recipe) -> None:
+    """A spike may pass, so it must last for three rows of the history, or be how the run ends."""
+    step = int(rows[-1]["step"])
+    if all(row.get("loss", 0) > HOPELESS_LOSS for row in (rows[-1:] if step == recipe.steps else rows)):
+        raise DivergedError(f"has grown to {rows[-1]['loss']:.2g}", step)
 
 
 def _save_if_good(checkpoints: Checkpoints, learner: Learner, journal: Journal) -> None:

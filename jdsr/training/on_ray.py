@@ -1,21 +1,35 @@
-"""Training a job with Ray Train, on this machine or on a cluster."""
+"""Training a job with Ray Train, on this machine or on a cluster, whose nodes get its files through the storage."""
 
-from dataclasses import dataclass
+import os
+import tempfile
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import torch
+from filelock import FileLock
 from joblib import cpu_count
 
+from jdsr.base.atomic import write_bytes
+from jdsr.base.hashing import hash_value
 from jdsr.cluster.session import ClusterSettings, ray_session
 from jdsr.cluster.tasks import free_room, has_gpus, on_every_node
+from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
-from jdsr.training import staging
 from jdsr.training.job import Job
 from jdsr.training.record import Listener
+from jdsr.training.storage import STAGED, Storage, open_storage
 from jdsr.training.worker import TrainRuntime
 
 CPU_WORKERS = 2  # on one machine, threads serve better than more processes
 CPUS_PER_GPU = 8  # enough for a worker and its loaders
+TRANSFERS = 8
+PROBE_SECONDS = 60
+START = "start.safetensors"
+INDEXES = ("truth/index.json", "inputs/index.json", "patches/summary.json", "patches/index.npy")
 
 
 @dataclass(frozen=True)
@@ -36,15 +50,15 @@ def train_on_ray(job: Job, runtime: TrainRuntime, cluster: ClusterSettings, tell
             # By the cluster's GPUs, so that a run does not crawl on the CPUs because they are all busy.
             device = runtime.device or ("cuda" if has_gpus() else "cpu")
             plan = make_plan(runtime.model_copy(update={"device": device}), job.recipe.batch, free_room())
-            staging.check_storage(root)
-            staging.upload(job, root)
-            on_every_node(partial(staging.download, job, root, cluster.scratch))
+            check_storage(root)
+            upload(job, root)
+            on_every_node(partial(download, job, root, cluster.scratch))
         cpus = plan.cpus
 
         def work(device: torch.device, send: Listener) -> None:
             # Downloading again costs nothing, and serves a node that has joined since.
-            here = job if local else staging.download(job, root, cluster.scratch)
-            here.run(runtime.start_worker(device, cpus), root, send)
+            here = job if local else download(job, root, cluster.scratch)
+            here.train(runtime.start_worker(device, cpus), root, send)
 
         print(f"{job.name}: training on {plan.workers} {'GPU' if plan.gpu else 'CPU'} worker(s)", flush=True)
         for progress in run_workers(work, plan.workers, cpus, plan.gpu, runtime.restarts, local):
@@ -78,3 +92,72 @@ def _plan_here(runtime: TrainRuntime, batch: int) -> Plan:
     # One machine may run more workers than it has cores: slowly, but it is how a cluster's setting is tried out.
     cpus = max(cpu_count(), (runtime.workers or 1) * (runtime.cpus_per_worker or 1))
     return make_plan(runtime, batch, [(cpus, torch.cuda.device_count() if torch.cuda.is_available() else 0)])
+
+
+def check_storage(storage_root: str) -> None:
+    """Fail now, not at the first restore, if some node cannot read and write the storage."""
+    storage, name = open_storage(f"{storage_root}/_probes"), uuid.uuid4().hex
+    _explained(storage_root, partial(storage.write, name, b"probe"))
+    try:
+        on_every_node(partial(_explained, storage_root, partial(_probe, storage, name)), PROBE_SECONDS)
+    finally:
+        storage.delete(name)
+
+
+def upload(job: Job, storage_root: str) -> None:
+    dataset = Dataset(job.data)
+    folders = ["truth", *(f"inputs/x{scale}" for scale in dataset.task.scales)]
+    files = [f"{folder}/{p.file}" for p in dataset.pictures if p.split != "test" for folder in folders]
+    data_place, own_place = _places(job)
+    _upload({name: job.data / name for name in (*files, *INDEXES)}, _shelf(storage_root, data_place))
+    own = code.files if (code := job.network.own_code()) else {}
+    _upload(own | ({START: job.start} if job.start else {}), _shelf(storage_root, own_place))
+
+
+def download(job: Job, storage_root: str, scratch: str | None) -> Job:
+    """The job with its paths on this node."""
+    home = Path(scratch or tempfile.gettempdir(), f"jdsr-{os.getuid()}")
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if home.stat().st_uid != os.getuid():
+        raise JdsrError(f"{home}: belongs to another user; set runtime.cluster.scratch to a folder of your own")
+    data, own = (home / place for place in _places(job))
+    for folder in (data, own):
+        _download(_shelf(storage_root, folder.name), folder)
+    network = job.network.model_copy(update={"file": str(own / job.entry)}) if job.entry else job.network
+    return replace(job, data=data, network=network, start=job.start and own / START)
+
+
+def _places(job: Job) -> tuple[str, str]:
+    """Of the dataset, which runs share, and of this run's own files."""
+    return hash_value([job.run.training_data, job.run.settings["task"]]), job.run.key
+
+
+def _shelf(storage_root: str, key: str) -> Storage:
+    return open_storage(f"{storage_root}/{STAGED}/{key}")
+
+
+def _upload(files: dict[str, Path], shelf: Storage) -> None:
+    with ThreadPoolExecutor(TRANSFERS) as pool:
+        list(pool.map(lambda name: shelf.write(name, files[name].read_bytes()), files.keys() - set(shelf.names())))
+
+
+def _download(shelf: Storage, folder: Path) -> None:
+    with FileLock(folder.with_suffix(".lock")), ThreadPoolExecutor(TRANSFERS) as pool:
+        missing = [name for name in shelf.names() if not (folder / name).is_file()]
+        list(pool.map(lambda name: write_bytes(folder / name, shelf.read(name)), missing))
+
+
+def _probe(storage: Storage, name: str) -> None:
+    storage.read(name)
+    storage.write(reply := uuid.uuid4().hex, b"reply")
+    storage.delete(reply)
+
+
+def _explained(storage_root: str, action: Callable[[], None]) -> None:
+    try:
+        action()
+    except OSError as error:
+        raise JdsrError(
+            f"runtime.train.storage: cannot use {storage_root} ({error}); set it to a folder that every node mounts "
+            "at the same path, or to an existing s3:// bucket for which every node has keys"
+        ) from None

@@ -1,7 +1,7 @@
-"""How to train: all that changes the weights. The defaults are the papers' where the two agree."""
+"""How to train: the `train` block of an experiment. The defaults are the papers' where the two agree."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -15,6 +15,7 @@ class Recipe(Settings):
     batch: int = Field(16, ge=1, le=65_536)  # global: shared out among the workers
     seed: int = Field(0, ge=0, lt=2**63)
     start_from: str | None = None  # fine-tune a shipped model, a weights file or models:/NAME@champion
+    revision: int = 0  # change it to train again after an edit that jdsr cannot see
     initial: Literal["random", "identity"] = "random"  # identity: the network begins as interpolation
     loss: Literal["l1", "mse", "charbonnier"] = "l1"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto: bfloat16 on GPUs that have it
@@ -48,6 +49,15 @@ class Recipe(Settings):
         if self.schedule != "step" and self.halve_every is not None:
             raise ValueError(f"the {self.schedule} schedule never halves; remove halve_every, or set schedule: step")
         return self
+
+    def decisive(self) -> dict[str, Any]:
+        """All that decides the weights after any number of steps. The start is known by its content instead."""
+        return self.model_dump(mode="json", exclude={"steps", "log_every", "max_skipped", "start_from"})
+
+    @property
+    def can_go_on(self) -> bool:
+        """Whether a longer run begins with these very steps. One whose rate falls to its end does not."""
+        return self.schedule in ("constant", "step")
 
     def rate(self, done: int) -> float:
         """The learning rate after `done` steps. It has no state, so a resume cannot shift it."""

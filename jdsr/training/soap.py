@@ -23,7 +23,7 @@ class Soap(torch.optim.Optimizer):
             group["calls"] += 1
             for parameter in group["params"]:
                 if parameter.grad is not None:
-                    gradient = torch.where(taken > 0, parameter.grad, 0).reshape(len(parameter), -1)
+                    gradient = torch.where(taken > 0, parameter.grad, 0).reshape(*parameter.shape[:1] or [1], -1)
                     direction = self._direction(self.state[parameter], gradient, taken, group)
                     parameter.sub_(direction.view(parameter.shape), alpha=group["lr"])
 
@@ -33,7 +33,7 @@ class Soap(torch.optim.Optimizer):
             for axis, side in enumerate(gradient.shape):
                 if gradient.shape[1] > 1 and side <= MAX_SIDE:
                     state[f"statistics{axis}"] = gradient.new_zeros(side, side)
-                    state[f"basis{axis}"] = torch.eye(side, device=gradient.device)
+                    state[f"basis{axis}"] = torch.eye(side, dtype=gradient.dtype, device=gradient.device)
         mean_beta, square_beta = group["betas"]
         count = state["count"].add_(taken).clamp(min=1)
         state["mean"].lerp_(gradient, taken * (1 - mean_beta))

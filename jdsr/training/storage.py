@@ -1,12 +1,23 @@
-"""A folder that outlives a run and that all nodes see: a mounted path, or a bucket in an S3-compatible store."""
+"""A folder that outlives a run and that all nodes see, mounted or on S3, and the checkpoints kept in one."""
 
+import hashlib
+import io
 import os
+import re
+import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
+import torch
+
 from jdsr.base.atomic import write_bytes
+from jdsr.errors import DISK_FULL, JdsrError, describe
+
+FORMAT = 1  # of a checkpoint
+STAGED = "_staged"  # beside the experiments' folders: data on its way to a cluster's nodes
+NAME = re.compile(r"step-(\d{10})-([0-9a-f]{16})\.pt")
 
 
 class Storage(Protocol):
@@ -68,3 +79,47 @@ def _s3() -> Any:
     from pyarrow.fs import S3FileSystem
 
     return S3FileSystem(endpoint_override=os.environ.get("AWS_ENDPOINT_URL"), connect_timeout=3, request_timeout=60)
+
+
+class Checkpoints:
+    """Keeps the newest state and the whole one before it. Each file's name holds its step and its checksum."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self._last_whole: str | None = None
+
+    def load_newest(self) -> dict[str, Any] | None:
+        for name in reversed(self.storage.names()):
+            if match := NAME.fullmatch(name):
+                content = self.storage.read(name)
+                if _checksum(content) != match[2]:
+                    print(f"warning: checkpoint {name} is damaged; going back to the one before", file=sys.stderr)
+                    continue
+                state = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+                if state["format"] != FORMAT:
+                    raise JdsrError(f"{name}: checkpoint format {state['format']}, not {FORMAT}; upgrade jdsr")
+                self._last_whole = name
+                return state
+        return None
+
+    def save(self, step: int, state: dict[str, Any]) -> None:
+        buffer = io.BytesIO()
+        torch.save({**state, "format": FORMAT}, buffer)
+        content = buffer.getvalue()
+        name = f"step-{step:010d}-{_checksum(content)}.pt"
+        try:
+            self.storage.write(name, content)
+        except OSError as error:
+            if error.errno in DISK_FULL:  # which no restart of the workers would mend
+                raise JdsrError(describe(error)) from None
+            raise
+        # Later steps stay: they are damaged, and go when overtaken, or belong to another process of this run.
+        for old in self.storage.names():
+            match = NAME.fullmatch(old)
+            if match and int(match[1]) <= step and old not in (name, self._last_whole):
+                self.storage.delete(old)
+        self._last_whole = name
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

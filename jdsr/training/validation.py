@@ -1,5 +1,7 @@
 """The score that picks the best checkpoint: mean PSNR of the validation pictures' central crops."""
 
+import itertools
+
 import numpy as np
 import torch
 
@@ -15,24 +17,40 @@ SAMPLE_SIDE = 192
 
 
 @torch.no_grad()
-def validate(network: Network, dataset: Dataset, crop: int, worker: Worker) -> tuple[float, np.ndarray | None]:
-    """The score, on which all ranks work, and on the first rank a picture of the first crop."""
+def validate(
+    network: Network, dataset: Dataset, crop: int, worker: Worker, classical: bool = False
+) -> tuple[float, np.ndarray | None]:
+    """The score, on which all ranks work, and a picture of the most detailed place in this rank's crops.
+
+    With `classical`, the score is that of interpolation on the very pixels that the network is given.
+    """
     task, pictures = dataset.task, dataset.split("valid")
     scores = torch.zeros(len(pictures), dtype=torch.float64)
-    sample = None
+    interpolate, sample, most_detail = Interpolate(task), None, -1.0
     network.eval()
     for index in range(worker.rank, len(pictures), worker.world):
         observed, truth = dataset.example(pictures[index], crop)
         height, width = (side - side % network.geometry.multiple for side in observed.shape[:2])
         inputs = to_tensor(task.network_channels(observed[:height, :width]))
         target = task.network_channels(to_float(truth[: height * task.scale, : width * task.scale]))
-        output = to_array(network(inputs.to(worker.device)).cpu())[0].clip(0, 1)
+        restored = interpolate(inputs) if classical else network(inputs.to(worker.device)).cpu()
+        output = to_array(restored)[0].clip(0, 1)
         scores[index] = psnr(target[SHAVE:-SHAVE, SHAVE:-SHAVE], output[SHAVE:-SHAVE, SHAVE:-SHAVE], peak=1)
-        if index == 0:
-            panels = (to_array(Interpolate(task)(inputs))[0], np.nan_to_num(output), target)
-            sample = to_uint8(np.hstack([panel[:SAMPLE_SIDE, :SAMPLE_SIDE] for panel in panels]))
-            sample = sample.repeat(3 // task.output_channels, axis=2)
+        detail, place = _most_detailed(target)
+        if detail > most_detail:
+            panels = (to_array(interpolate(inputs))[0], np.nan_to_num(output), target)
+            sample = to_uint8(np.hstack([panel[place] for panel in panels])).repeat(3 // task.output_channels, axis=2)
+            most_detail = detail
     network.train()
     scores = scores.to(worker.device)
     worker.add_up(scores)
     return scores.mean().item(), sample
+
+
+def _most_detailed(picture: np.ndarray) -> tuple[float, tuple[slice, slice]]:
+    rows, columns = (
+        [slice(start, start + SAMPLE_SIDE) for start in range(0, max(side - SAMPLE_SIDE, 0) + 1, SAMPLE_SIDE)]
+        for side in picture.shape[:2]
+    )
+    places = itertools.product(rows, columns)
+    return max(((np.abs(np.diff(picture[at], axis=0)).mean(), at) for at in places), key=lambda pair: pair[0])

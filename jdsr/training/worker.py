@@ -27,14 +27,8 @@ class Worker:
     compile: bool = False
     loaders: int = 0
     checkpoint_seconds: float = 300
-
-    @property
-    def rank(self) -> int:
-        return dist.get_rank() if dist.is_initialized() else 0
-
-    @property
-    def world(self) -> int:
-        return dist.get_world_size() if dist.is_initialized() else 1
+    rank: int = 0
+    world: int = 1
 
     def precision(self, asked: str) -> str:
         if asked != "auto":
@@ -93,6 +87,8 @@ class TrainRuntime(Settings):
             compile=on_gpu if self.compile is None else self.compile,
             loaders=on_gpu * min(cpus, MAX_LOADERS) if self.loaders is None else self.loaders,
             checkpoint_seconds=self.checkpoint_seconds,
+            rank=dist.get_rank() if dist.is_initialized() else 0,
+            world=dist.get_world_size() if dist.is_initialized() else 1,
         )
 
 

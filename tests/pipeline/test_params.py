@@ -29,7 +29,7 @@ def change(path, value, keep=("quick", "paper")):
 
 def test_the_shipped_profiles_are_sound(capsys):
     main(["check"])
-    assert "quick, paper, photos, tables, compact; the active profile is quick" in capsys.readouterr().out
+    assert "quick, paper, tables, reproduce, photos, compact; the active profile is quick" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,13 @@ def test_the_shipped_profiles_are_sound(capsys):
         (f"{JOINT}.network.widht", 8, f"{JOINT}.network.widht: unknown key; did you mean 'width'?"),
         (f"{JOINT}.network.width", 30, f"{JOINT}.network: width must be divisible by 4 for this cfa and scale; try 32"),
         (f"{JOINT}.dataset", "raize", f"{JOINT}.dataset: this profile has no dataset 'raize'; did you mean 'raise'?"),
-        (f"{JOINT}.evaluate", {"protocol": "rgb"}, f"{JOINT}.evaluate.compare_with: missing"),
-        (f"{JOINT}.train.start_from", "results/lpcn/train/weights.safetensors", "this run would replace that file"),
+        (f"{JOINT}.evaluate.compare_with", "x4", f"{JOINT}.evaluate.compare_with: x4 does x4 from rgb"),
+        (f"{JOINT}.evaluate.compare_with", "lpcn", f"{JOINT}.evaluate.compare_with: lpcn does x4 from luma"),
+        (f"{JOINT}.train.start_from", "joint", f"{JOINT}.train.start_from: joint is a Compact network"),
+        ("profiles.quick.experiments.quick_joint.train.start_from", "gone.safetensors", "no such model"),
+        ("profiles.quick.experiments.quick_lpcn.train.start_from", "quick_lpcn_plus", "move quick_lpcn_plus above"),
+        ("profiles.quick.experiments.quick_lpcn_plus.train.start_from", "quick_lpcn", "quick_lpcn is a Lpcn network"),
+        (f"{JOINT}.train.start_from", "results/joint/train/weights.safetensors", "this run would replace that file"),
         ("profiles.paper.datasets.raise.task.cfa", "RGBG", "raise.task.cfa: 'RGBG' is not a colour filter array"),
         ("profiles.paper.datasets.raise.patches.size", 126, "profiles.paper.datasets.raise.patches: "),
         (

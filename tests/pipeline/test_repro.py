@@ -4,52 +4,16 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
-from contextlib import chdir, contextmanager
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
 
 from jdsr.project.init import create_project
-from jdsr.tracking.store import TrackingRuntime, open_store
+from tests.pipeline.project import ALWAYS, edited, run, stages_run, versions
 
 EXPERIMENTS = ["quick_joint", "quick_lpcn", "quick_lpcn_plus"]
-ALWAYS = ("check", "select", "start", "register", "publish")
-
-
-def run(*command, check=True):
-    environment = {
-        name: value for name, value in os.environ.items() if not name.startswith(("MLFLOW_", "DVC_", "GIT_"))
-    }
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or __pycache__ could not spoil a folder dependency
-    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    assert not (check and done.returncode), done.stdout[-4000:]
-    return done.stdout
-
-
-def stages_run(output):
-    return {name for name in re.findall(r"Running stage '(.+)':", output) if not name.startswith(ALWAYS)}
-
-
-def stale():
-    return {name for name in json.loads(run("dvc", "status", "--json")) if not name.startswith(ALWAYS)}
-
-
-@contextmanager
-def edited(path, old, new):
-    before = Path(path).read_text()
-    assert old in before
-    Path(path).write_text(before.replace(old, new, 1))
-    try:
-        yield
-    finally:
-        Path(path).write_text(before)
-
-
-def versions():
-    with open_store(TrackingRuntime()) as store:
-        return sorted((version.name, int(version.version)) for version in store.client.search_model_versions())
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -61,8 +25,6 @@ def first_run(tmp_path_factory):
         (environment := folder.with_name("un env d'été")).symlink_to(sys.prefix)
         patch.setenv("PATH", str(environment / "bin"), prepend=os.pathsep)
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
-        for key, value in {"user.name": "Test", "user.email": "test@example.org"}.items():
-            run("git", "config", key, value)
         output = run("dvc", "repro")
         run("git", "add", "--all")
         run("git", "commit", "--message", "First run")
@@ -86,21 +48,14 @@ def test_a_second_run_with_other_workers_repeats_nothing():
     assert versions() == [(name, 1) for name in EXPERIMENTS]
 
 
-@pytest.mark.parametrize(
-    ("path", "old", "new", "expected"),
-    [
-        ("jdsr/report/page.py", "\n", "\n\n", {"report"}),
-        ("params.yaml", "plus: true, width: 16", "plus: true, width: 20", {"train@quick_lpcn_plus", "report"}),
-        ("jdsr/models/joint.py", "\n", "\n\n", {"train@quick_joint", "evaluate@quick_joint"}),
-    ],
-)
-def test_an_edit_makes_stale_only_what_it_affects(path, old, new, expected):
-    with edited(path, old, new):
-        assert stale() == expected
+def test_an_edit_to_one_experiment_makes_no_other_stale():
+    with edited("params.yaml", "plus: true, width: 16", "plus: true, width: 20"):
+        stale = {name for name in json.loads(run("dvc", "status", "--json")) if not name.startswith(ALWAYS)}
+    assert stale == {"train@quick_lpcn_plus", "evaluate@quick_lpcn_plus", "report"}
 
 
 def test_a_mistyped_key_stops_the_run_before_any_work():
-    with edited("params.yaml", "learning_rate:", "learning_rat:"):
+    with edited("params.yaml", "learning_rate: 0.015", "learning_rat: 0.015"):
         output = run("dvc", "repro", check=False)
     assert "active.experiments.quick_joint.train.learning_rat: unknown key; did you mean 'learning_rate'?" in output
     assert re.findall(r"Running stage '(.+)':", output) == ["check"]
@@ -120,7 +75,8 @@ def test_results_can_be_pushed_and_pulled(tmp_path):
 
 def test_an_experiment_changes_one_model_and_can_be_compared():
     output = run("dvc", "exp", "run", "-S", "active.experiments.quick_joint.evaluate.protocol=luma")
-    assert stages_run(output) == {"evaluate@quick_joint", "report"}
+    assert stages_run(output) == {"train@quick_joint", "evaluate@quick_joint", "report"}
+    assert "quick_joint: already trained" in output
     changes = json.loads(run("dvc", "metrics", "diff", "--json"))
     assert list(changes) == ["results/quick_joint/evaluate/metrics.json"]
     run("dvc", "plots", "diff")

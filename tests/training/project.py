@@ -3,16 +3,20 @@
 import shutil
 from pathlib import Path
 
+import pytest
 import safetensors.torch
+import torch
 from ruamel.yaml import YAML
 
 import stages.data
 from jdsr.cli.main import main
+from jdsr.project.experiments import read_request
 from jdsr.settings import Params
-from jdsr.training.job import read_job
+from jdsr.training.recall import find_job
 from jdsr.training.record import read_history
+from jdsr.training.worker import Worker
 
-RESULT = Path("results/tiny/train")
+RESULT, STORAGE = Path("results/tiny/train"), ".jdsr/runs"
 TASKS = {"mosaics": {"scale": 2, "cfa": "RGGB"}, "luma": {"scale": 4, "channels": "luma", "extra_scales": [2, 3]}}
 NETWORK = {"file": "unruly.py", "width": 8, "blocks": 1}
 RECIPE = {
@@ -38,10 +42,8 @@ def configure(network=None, train=None, runtime=None, cluster=None, dataset="mos
     }
     experiment = {
         "dataset": dataset,
-        "network": network if network and "file" in network else NETWORK | (network or {}),
+        "network": network if network == {} or "file" in (network or {}) else NETWORK | (network or {}),
         "train": RECIPE | (train or {}),
-        "evaluate": {"protocol": "rgb", "compare_with": "jdsr/models/classical.py"},
-        "register": {},
     }
     runtime = {"cpus_per_worker": 1, "checkpoint_seconds": 0, "device": "cpu"} | (runtime or {})
     params = {
@@ -62,7 +64,26 @@ def make_datasets():
 
 
 def job():
-    return read_job(Params(), "tiny")
+    """The run that would begin now."""
+    request = read_request(Params(), "tiny")
+    return request.job(request.new_run())
+
+
+def forget():
+    for folder in (".jdsr/runs", "results"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def stop_after(step, **settings):
+    def tell(progress):
+        if progress.row["step"] == step:
+            raise KeyboardInterrupt
+
+    configure(**settings)
+    with pytest.raises(KeyboardInterrupt):
+        find_job(read_request(Params(), "tiny"), STORAGE).train(
+            Worker(torch.device("cpu"), checkpoint_seconds=0), STORAGE, tell
+        )
 
 
 def train(**settings):
@@ -77,11 +98,11 @@ def result():
 
 
 def history(*columns):
-    return [tuple(row.get(column) for column in columns) for row in read_history(RESULT)]
+    return [tuple(row.get(column) for column in columns) for row in read_history(RESULT) if row["step"]]
 
 
 def checkpoint_files():
-    return sorted(Path(".jdsr/runs/tiny", job().key).glob("step-*"))
+    return sorted(Path(".jdsr/runs/tiny", job().run.key).glob("step-*"))
 
 
 def distance(first, second):

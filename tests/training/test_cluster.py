@@ -14,7 +14,7 @@ import requests
 from jdsr.cluster.session import ClusterSettings, ray_session
 from jdsr.errors import JdsrError
 from jdsr.training import storage
-from jdsr.training.staging import check_storage
+from jdsr.training.on_ray import check_storage
 from tests.training.drills import (
     STAGE,
     TOOLS,
@@ -28,7 +28,7 @@ from tests.training.drills import (
     torchrun,
     wait_for,
 )
-from tests.training.project import configure, distance, history, job, result
+from tests.training.project import configure, distance, history, result
 
 REPRO = ["dvc", "repro", "train@tiny"]
 STEPS = {"steps": 40, "validate_every": 40}
@@ -125,7 +125,7 @@ def test_two_nodes_survive_a_lost_worker_driver_and_node(nodes, bucket, tmp_path
         workers = watch.workers_after_some_steps(driver)
         assert len(workers) == 2 and len(set(workers) & set(family(second))) == 1
         assert all("runtime_resources" in (tmp_path / f"{worker.pid}.worker").read_text() for worker in workers)
-        staged = {file: file.stat().st_mtime_ns for file in home.glob(f"*/jdsr-*/{job().data_key}/truth/*")}
+        staged = {file: file.stat().st_mtime_ns for file in home.glob("*/jdsr-*/*/truth/*")}
         assert {file.relative_to(home).parts[0] for file in staged} == {"head", "second"}
         workers[0].kill()
         assert len(set(watch.workers_after_some_steps(driver)) - set(workers)) == 2

@@ -2,7 +2,6 @@
 
 import ipaddress
 import os
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -17,7 +16,7 @@ from jdsr.tracking.store import TrackingRuntime, open_store
 from jdsr.training.on_ray import train_on_ray
 from jdsr.training.worker import TrainRuntime
 from tests.training.drills import STAGE, Watch, alive, family, free_port, kill, running, torchrun, wait_for
-from tests.training.project import configure, distance, history, job, result, train
+from tests.training.project import configure, distance, forget, history, job, result, train
 
 CURVES = ("step", "loss", "learning_rate", "validation_psnr")
 
@@ -34,7 +33,7 @@ def test_a_killed_worker_and_a_killed_driver_change_nothing(tmp_path):
     configure(network={"signs": str(tmp_path)}, runtime={"workers": 2})
     torchrun(2)
     undisturbed, curves = result(), history(*CURVES)
-    shutil.rmtree(".jdsr/runs")
+    forget()
     watch = Watch(tmp_path, ".jdsr/runs")
 
     with running(STAGE) as driver:
@@ -71,7 +70,7 @@ def test_a_killed_worker_and_a_killed_driver_change_nothing(tmp_path):
 def test_three_uneven_ranks_agree_with_one_and_skip_a_nan_together():
     settings = {"network": {"nan_calls": [5]}}
     alone, losses = train(**settings), history("loss")
-    shutil.rmtree(".jdsr/runs")
+    forget()
     torchrun(3)
     assert distance(result(), alone) < 1e-4
     assert history("skipped_steps")[-1] == (1,)
@@ -83,7 +82,7 @@ def test_ctrl_c_stops_three_workers_which_then_resume_exactly(tmp_path):
     configure(network={"signs": str(tmp_path)}, train={"optimiser": "soap"}, runtime={"workers": 3})
     torchrun(3)
     undisturbed = result()
-    shutil.rmtree(".jdsr/runs")
+    forget()
     watch = Watch(tmp_path, ".jdsr/runs")
     with running(STAGE) as driver:
         watch.workers_after_some_steps(driver)

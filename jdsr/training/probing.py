@@ -1,0 +1,148 @@
+"""What today's code makes of an experiment's settings, on small inputs that are the same everywhere.
+
+Stored runs hold these numbers. So a part may be added here, but one that is changed needs a new name.
+Wherever rounding could tip a sign or an order, and so grow, the work is in float64.
+"""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from jdsr.base.probe import Probe, sketch
+from jdsr.datasets.store import Dataset, StoredPicture
+from jdsr.models.network import Geometry, Network
+from jdsr.task import Task
+from jdsr.training.batches import Batches
+from jdsr.training.learner import Learner
+from jdsr.training.loop import train
+from jdsr.training.recipe import Recipe
+from jdsr.training.storage import Checkpoints
+from jdsr.training.worker import Worker
+
+IN_FLOAT32, IN_FLOAT64 = 1e-3, 1e-5  # tolerances
+CPU = Worker(torch.device("cpu"))
+LENGTH = 100_000  # steps after the warm-up, whatever the run's own, so that a longer run has the same probe
+BATCH = 4
+
+
+def take_probe(network: Network, recipe: Recipe, is_own: bool) -> Probe:
+    """`network` is a new one, as training would begin with but for `start_from`. Its weights are spoilt."""
+    recipe = recipe.model_copy(update={"steps": recipe.warmup + LENGTH, "batch": BATCH, "precision": "float32"})
+    steps = [*range(24), *np.geomspace(24, recipe.steps - 1, 24).round().astype(int).tolist()]
+    dataset = NoiseDataset(network.task)
+    batches = Batches(dataset, recipe)
+    return {
+        "first weights": sketch(*network.state_dict().values(), tolerance=IN_FLOAT32),
+        **_network(network, is_own),
+        "batches": sketch(*(part for step in steps[::4] for part in batches[step][:2]), tolerance=IN_FLOAT32 / 10),
+        "learning rates": sketch([recipe.rate(step) for step in steps], tolerance=IN_FLOAT64),
+        **_learning(recipe, steps),
+        **_loop(dataset, recipe),
+    }
+
+
+class NoiseDataset(Dataset):
+    """A few pictures of noise, held in memory."""
+
+    def __init__(self, task: Task) -> None:
+        multiple = math.lcm(*task.scales) * task.period
+        size, random = multiple * math.ceil(24 / multiple), np.random.RandomState(0)
+        self.task, self.patch_size, self.pictures, arrays = task, size, [], {}
+        splits: list[Any] = ["train", "train", "valid"]
+        for number, split in enumerate(splits):
+            name = str(number)
+            self.pictures.append(StoredPicture(name, "noise", split, name, 2 * size, 3 * size, False, name))
+            for folder, scale in {"truth": 1, **{f"inputs/x{scale}": scale for scale in task.scales}}.items():
+                arrays[f"{folder}/{name}"] = random.randint(
+                    256, size=(2 * size // scale, 3 * size // scale, 3), dtype="u1"
+                )
+        self.patches = np.array(list(np.ndindex(2, 2, 3))) * [1, size, size]
+        self._open = arrays.__getitem__  # type: ignore[assignment]
+
+
+def _network(network: Network, is_own: bool) -> Probe:
+    random, task = np.random.RandomState(0), network.task
+    with torch.no_grad():  # weights at which every layer matters, even one that starts at zero
+        for parameter in network.parameters():
+            reach = 1.5 / math.sqrt(parameter[0].numel()) if parameter.ndim > 1 else 0.3
+            parameter.copy_(torch.as_tensor(random.uniform(-reach, reach, parameter.shape)))
+    multiple = network.geometry.multiple
+    side = multiple * math.ceil(24 * task.period / multiple)
+    observed = torch.from_numpy(random.random((1, task.input_channels, side, side)))
+    probe = {}
+    with suppress(ImportError), torch.no_grad():  # a machine that trains on GPUs may lack Numba
+        probe["network output"] = sketch(network.eval()(observed.float()), tolerance=IN_FLOAT32)
+    if not is_own:  # the user's own files need not work in float64, and are known by their code anyway
+        output = network.train().double()(observed[..., : 4 * multiple, : 4 * multiple])
+        output.backward(torch.from_numpy(random.normal(size=output.shape)))
+        gradients = (parameter.grad for parameter in network.parameters() if parameter.grad is not None)
+        probe["network gradients"] = sketch(*gradients, tolerance=IN_FLOAT64)
+    return probe
+
+
+class Mixer(Network):
+    """Square, so that no direction of SOAP's basis is left to rounding."""
+
+    def __init__(self) -> None:
+        super().__init__(None, Task(scale=1))
+        self.layer = nn.Conv2d(4, 4, 1, dtype=torch.float64)
+        with torch.no_grad():
+            for parameter in self.parameters():
+                parameter.copy_(torch.as_tensor(np.random.RandomState(0).uniform(0.2, 0.4, parameter.shape)))
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return self.layer(pictures)
+
+
+def _learning(recipe: Recipe, steps: list[int]) -> Probe:
+    """The loss, and what the optimiser makes of it."""
+    factors = {"layer": 0.5} if recipe.layer_rates else {}
+    toy, random = Mixer(), np.random.RandomState(0)
+    first = nn.utils.parameters_to_vector(toy.parameters()).detach()
+    learner, losses = Learner(toy, recipe.model_copy(update={"layer_rates": factors}), CPU), []
+    for done, size in zip(steps, np.geomspace(1, 1e-3, len(steps)), strict=True):
+        inputs, errors = torch.from_numpy(random.normal(size=(2, BATCH, 4, 4, 4)))
+        learner.step(done, 30 * inputs, (toy(30 * inputs).detach() + size * errors).float(), 1)
+        losses.append(math.log(learner.take_mean_loss() or 1))
+    ends = [torch.cat([part.detach().flatten() for part in each.parameters()]) for each in (toy, learner.kept)]
+    return {
+        "loss": sketch(losses, tolerance=IN_FLOAT32 / 10),
+        "updates": sketch(*(end - first for end in ends), tolerance=IN_FLOAT32 / 10),
+    }
+
+
+class Dimmer(Network):
+    """In training it is always too bright, so that no error is near enough to zero for rounding to tip its sign."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(None, Task(scale=task.scale))
+        self.task, self.geometry = task, Geometry(task.period, 0)
+        self.gain = nn.Parameter(torch.full((task.output_channels,), 0.9))
+
+    def forward(self, pictures: Tensor, scale: int | None = None) -> Tensor:
+        enlarged = nn.functional.interpolate(pictures, scale_factor=scale or self.task.scale)
+        return enlarged * self.gain[:, None, None] + 1.5 * self.training
+
+
+class LastState(Checkpoints):
+    def __init__(self) -> None:
+        self.state: dict[str, Any] = {}
+
+    def load_newest(self) -> None:
+        return None
+
+    def save(self, step: int, state: dict[str, Any]) -> None:
+        self.state = state
+
+
+def _loop(dataset: Dataset, recipe: Recipe) -> Probe:
+    """The order of the steps, validation, and the choice of the best weights."""
+    short = {"steps": 6, "warmup": 0, "learning_rate": 0.05, "layer_rates": {}, "log_every": 6, "validate_every": 2}
+    train(Dimmer(dataset.task), dataset, recipe.model_copy(update=short), last := LastState(), CPU, lambda news: None)
+    journal = last.state["journal"]
+    ends = [journal["best_step"] / 10, journal["best_psnr"] / 10, journal["history"][-1]["loss"]]
+    return {"loop": sketch(ends, journal["best_weights"]["gain"], tolerance=IN_FLOAT32 / 10)}

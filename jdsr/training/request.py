@@ -1,0 +1,122 @@
+"""An experiment as params.yaml asks for it, and how that differs from a stored run."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from jdsr.base.hashing import hash_value
+from jdsr.base.probe import Proof
+from jdsr.datasets.store import Dataset
+from jdsr.errors import JdsrError
+from jdsr.models.build import NetworkSettings, with_defaults
+from jdsr.models.weights import read_description
+from jdsr.settings import parse
+from jdsr.task import Task
+from jdsr.training.job import REVISION, Design, Job
+from jdsr.training.recipe import Recipe
+from jdsr.training.record import Run, Start
+
+
+@dataclass(frozen=True)
+class Request:
+    """An experiment as params.yaml has it, with its prepared data."""
+
+    name: str
+    asked: dict[str, Any]  # its `network` block, which the start's weights complete
+    recipe: Recipe
+    dataset: Dataset
+    start: Start
+
+    @cached_property
+    def training_data(self) -> str:
+        return self.dataset.training_key()
+
+    @cached_property
+    def design(self) -> Design:
+        """Of a run that begins today."""
+        if self.start.problem:
+            raise JdsrError(f"active.experiments.{self.name}.train.start_from: {self.start.problem}")
+        return self._design(read_description(self.start.path).network if self.start.path else None)
+
+    def design_for(self, run: Run) -> Design:
+        return self._design(NetworkSettings(**run.settings["network"])) if self._keeps_start(run) else self.design
+
+    def settings(self, design: Design) -> dict[str, Any]:
+        return {
+            "network": with_defaults(design.network, f"{design.where}.network"),
+            "task": design.task.model_dump(mode="json"),
+            "train": self.recipe.model_dump(mode="json"),
+            "patch_size": self.dataset.patch_size,
+        }
+
+    def setting_changes(self, run: Run) -> list[str]:
+        """The keys in which this differs from the run, whatever the number of steps."""
+        theirs = run.settings
+        try:
+            ours = self.settings(self.design_for(run))
+            same_file = theirs["network"]["file"] == ours["network"]["file"]
+            # Read as today's settings, so that a key which has been added since has its default.
+            network = with_defaults(NetworkSettings(**theirs["network"])) if same_file else theirs["network"]
+            task, recipe = parse(Task, theirs["task"], "task"), parse(Recipe, theirs["train"], "train")
+        except JdsrError:
+            return ["the settings"]
+        pairs = {
+            "network": (ours["network"], network),
+            "task": (ours["task"], task.model_dump(mode="json")),
+            "train": (self.recipe.decisive(), recipe.decisive()),
+            "patches": ({"size": ours["patch_size"]}, {"size": theirs["patch_size"]}),
+        }
+        return [f"{block}.{key}" for block, (new, old) in pairs.items() for key in new if new[key] != old.get(key)]
+
+    def changes(self, run: Run) -> list[str]:
+        """Why this asks for other weights than the run would reach in as many steps. Nothing, if it does not."""
+        changes = self.setting_changes(run)
+        if not self._keeps_start(run) and (self.start.problem or run.start_sha256 != self.start.sha256):
+            changes.append("the start")
+        if not changes and run.training_data != self.training_data:
+            changes.append("the training data")
+        return changes or self.design_for(run).code_changes(run)
+
+    def new_run(self, earlier: Run | None = None) -> Run:
+        """A run of these settings, from today's start or else from that of an earlier run which it takes over."""
+        design = self.design_for(earlier) if earlier else self.design
+        run = Run(
+            key="",
+            settings=self.settings(design),
+            training_data=self.training_data,
+            start_sha256=earlier.start_sha256 if earlier else self.start.sha256,
+            own_code=design.own_code(),
+            revision=REVISION,
+            proof=Proof(code=design.code(), probe=design.probe),
+        )
+        # Without the probe, whose last digits differ between machines.
+        return run.model_copy(update={"key": hash_value(run.model_dump(exclude={"proof": {"probe"}}))})
+
+    def job(self, run: Run) -> Job:
+        design = self.design_for(run)
+        network, own = design.network, design.network.own_code()
+        if own:
+            network = network.model_copy(update={"file": str(own.file)})  # Ray's workers run in another folder
+        start = self.start.path.resolve() if self.start.path and self.start.sha256 == run.start_sha256 else None
+        data = self.dataset.folder.resolve()
+        return Job(self.name, run, network, self.recipe, data, start, own.entry if own else None, design.code())
+
+    def _keeps_start(self, run: Run) -> bool:
+        """A run outlives its start: a shipped model that has since been bettered, or weights that are gone."""
+        named = run.settings["train"].get("start_from") == self.recipe.start_from
+        return named and (self.start.shipped or self.start.problem is not None)
+
+    def _design(self, start: NetworkSettings | None) -> Design:
+        where = f"active.experiments.{self.name}"
+        return Design(where, complete_network(self.asked, start, where), self.dataset.task, self.recipe)
+
+
+def complete_network(asked: dict[str, Any], start: NetworkSettings | None, where: str) -> NetworkSettings:
+    """An experiment's `network`, with what it leaves out taken from its start."""
+    if start and not start.is_built_in and "file" not in asked:
+        raise JdsrError(
+            f"{where}.network.file: missing; the start was made by {start.file}, so name that if you trust it"
+        )
+    other_kind = start and asked.get("file", start.file) != start.file and NetworkSettings(**asked).is_built_in
+    inherited = start.model_dump() if start and not other_kind else {}
+    return parse(NetworkSettings, inherited | asked, f"{where}.network")
