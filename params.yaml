@@ -288,11 +288,11 @@ profiles:
         train:
           <<: *mix_recipe
           start_from: lpcn_cpu
-          steps: 1500
+          steps: 5000
           batch: 8
-          learning_rate: 0.0004
+          learning_rate: 0.0008
           layer_rates: {replica_output: 0.05, whole_output: 0.2, mix: 0.02}
-          validate_every: 500
+          validate_every: 1000
       srcnn_cpu:
         <<: *x4_row
         network: *srcnn

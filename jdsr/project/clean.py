@@ -9,6 +9,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from jdsr.base.layout import FINISHED, LOCKS, RESCUED, in_workspace, train_folder
+from jdsr.datasets.cache import DataRuntime
+from jdsr.datasets.upkeep import unused_files
 from jdsr.errors import JdsrError
 from jdsr.registry.versions import registered_work
 from jdsr.settings import Params, parse
@@ -44,7 +46,9 @@ def no_training() -> Iterator[None]:
 
 def find_surplus(params: Params) -> list[Surplus]:
     registered = registered_work(params.get(TrackingRuntime, "runtime.tracking"))
-    return [*_surplus_runs(params, registered.keys)]
+    pictures = unused_files(params.get(DataRuntime, "runtime.data"))
+    cached = [Surplus(f"{len(pictures):,} cached files that no dataset uses", pictures)] if pictures else []
+    return [*_surplus_runs(params, registered.keys), *cached]
 
 
 def _surplus_runs(params: Params, registered_keys: set[str]) -> Iterator[Surplus]:

@@ -23,7 +23,7 @@ from jdsr.training.recipe import Recipe
 from jdsr.training.storage import Checkpoints
 from jdsr.training.worker import Worker
 
-IN_FLOAT32, IN_FLOAT64 = 1e-3, 1e-5  # tolerances
+COARSE, FINE = 1e-3, 1e-4  # tolerances: for a deep network in float32, and for all else
 CPU = Worker(torch.device("cpu"))
 LENGTH = 100_000  # steps after the warm-up, whatever the run's own, so that a longer run has the same probe
 BATCH = 4
@@ -36,10 +36,10 @@ def take_probe(network: Network, recipe: Recipe, is_own: bool) -> Probe:
     dataset = NoiseDataset(network.task)
     batches = Batches(dataset, recipe)
     return {
-        "first weights": sketch(*network.state_dict().values(), tolerance=IN_FLOAT32),
+        "first weights": sketch(*network.state_dict().values(), tolerance=COARSE),
         **_network(network, is_own),
-        "batches": sketch(*(part for step in steps[::4] for part in batches[step][:2]), tolerance=IN_FLOAT32 / 10),
-        "learning rates": sketch([recipe.rate(step) for step in steps], tolerance=IN_FLOAT64),
+        "batches": sketch(*(part for step in steps[::4] for part in batches[step][:2]), tolerance=FINE),
+        "learning rates": sketch([recipe.rate(step) for step in steps], tolerance=FINE),
         **_learning(recipe, steps),
         **_loop(dataset, recipe),
     }
@@ -75,12 +75,12 @@ def _network(network: Network, is_own: bool) -> Probe:
     observed = torch.from_numpy(random.random((1, task.input_channels, side, side)))
     probe = {}
     with suppress(ImportError), torch.no_grad():  # a machine that trains on GPUs may lack Numba
-        probe["network output"] = sketch(network.eval()(observed.float()), tolerance=IN_FLOAT32)
+        probe["network output"] = sketch(network.eval()(observed.float()), tolerance=COARSE)
     if not is_own:  # the user's own files need not work in float64, and are known by their code anyway
         output = network.train().double()(observed[..., : 4 * multiple, : 4 * multiple])
         output.backward(torch.from_numpy(random.normal(size=output.shape)))
         gradients = (parameter.grad for parameter in network.parameters() if parameter.grad is not None)
-        probe["network gradients"] = sketch(*gradients, tolerance=IN_FLOAT64)
+        probe["network gradients"] = sketch(*gradients, tolerance=FINE)
     return probe
 
 
@@ -99,20 +99,23 @@ class Mixer(Network):
 
 
 def _learning(recipe: Recipe, steps: list[int]) -> Probe:
-    """The loss, and what the optimiser makes of it."""
-    factors = {"layer": 0.5} if recipe.layer_rates else {}
-    toy, random = Mixer(), np.random.RandomState(0)
-    first = nn.utils.parameters_to_vector(toy.parameters()).detach()
-    learner, losses = Learner(toy, recipe.model_copy(update={"layer_rates": factors}), CPU), []
+    """The loss, and what the optimiser makes of it: as errors and gradients fall, at a rate that does not."""
+    steady = {"schedule": "constant", "halve_every": None, "layer_rates": {"layer": 0.5} if recipe.layer_rates else {}}
+    mixer, random, losses = Mixer(), np.random.RandomState(0), []
+    learner = Learner(mixer, recipe.model_copy(update=steady), CPU)
+    first = _flat(mixer)
     for done, size in zip(steps, np.geomspace(1, 1e-3, len(steps)), strict=True):
-        inputs, errors = torch.from_numpy(random.normal(size=(2, BATCH, 4, 4, 4)))
-        learner.step(done, 30 * inputs, (toy(30 * inputs).detach() + size * errors).float(), 1)
+        inputs, errors = torch.from_numpy(size * random.normal(size=(2, BATCH, 4, 4, 4)))
+        learner.step(done, 30 * inputs, (mixer(30 * inputs).detach() + errors).float(), 1)
         losses.append(math.log(learner.take_mean_loss() or 1))
-    ends = [torch.cat([part.detach().flatten() for part in each.parameters()]) for each in (toy, learner.kept)]
     return {
-        "loss": sketch(losses, tolerance=IN_FLOAT32 / 10),
-        "updates": sketch(*(end - first for end in ends), tolerance=IN_FLOAT32 / 10),
+        "loss": sketch(losses, tolerance=FINE),
+        "updates": sketch(_flat(mixer) - first, _flat(learner.kept) - first, tolerance=FINE),
     }
+
+
+def _flat(network: Network) -> Tensor:
+    return torch.cat([parameter.detach().flatten() for parameter in network.parameters()])
 
 
 class Dimmer(Network):
@@ -145,4 +148,4 @@ def _loop(dataset: Dataset, recipe: Recipe) -> Probe:
     train(Dimmer(dataset.task), dataset, recipe.model_copy(update=short), last := LastState(), CPU, lambda news: None)
     journal = last.state["journal"]
     ends = [journal["best_step"] / 10, journal["best_psnr"] / 10, journal["history"][-1]["loss"]]
-    return {"loop": sketch(ends, journal["best_weights"]["gain"], tolerance=IN_FLOAT32 / 10)}
+    return {"loop": sketch(ends, journal["best_weights"]["gain"], tolerance=FINE)}
