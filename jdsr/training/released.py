@@ -116,15 +116,15 @@ def _keys(request: Request, design: Design, recipe: dict[str, Any]) -> dict[str,
         if kind(**settings[block]) != kind(**values):
             return {}  # it uses a key that came later
     shrink = {key: settings["task"][key] for key in ("shrink", "step", "blur")}
-    inputs = {
-        "format": 1,
-        "task": settings["task"],
-        "recipe": hash_value([known["shrinking"], shrink, design.task.period]),
-    }
     pictures = [(p.split, f"{p.digest}.npy", p.digest) for p in dataset.pictures if p.split != "test"]
-    data = hash_value([pictures, inputs, dataset.patch_size, hash_file(dataset.folder / "patches/index.npy")])
+    index, keys = hash_file(dataset.folder / "patches/index.npy"), {}
     start = known["shipped"].get(request.recipe.start_from, request.start.sha256)
-    return {hash_value([settings, data, start, known["training"].get(design.network.file)]): start}
+    for text in known["texts"]:  # Pythons differ in how they write quotes, and so gave two hashes
+        recipe_hash = hash_value([text["shrinking"], shrink, design.task.period])
+        inputs = {"format": 1, "task": settings["task"], "recipe": recipe_hash}
+        data = hash_value([pictures, inputs, dataset.patch_size, index])
+        keys[hash_value([settings, data, start, text.get(design.network.file)])] = start
+    return keys
 
 
 def _fits(request: Request, design: Design, journal: Journal, is_own: bool) -> bool:

@@ -1,12 +1,10 @@
 """`jdsr upgrade`, on projects of 0.2.0 and of this version, without training."""
 
-import io
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -16,9 +14,8 @@ from jdsr.errors import JdsrError
 from jdsr.project import upgrade
 from jdsr.project.init import MANIFESTS, create_project, project_files
 from jdsr.project.upgrade import upgrade_project
-from tests.helpers import ROOT
+from tests.helpers import released_project
 
-RELEASE = "c65a19e"
 USERS = ("params.yaml", ".dvc/config", "README.md")
 
 
@@ -48,14 +45,7 @@ def fresh(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"needs the git history, for commit {RELEASE}")
-    source = tmp_path_factory.mktemp("released")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(source, filter="data")
-    assert python(source, "-m", "jdsr", "init", "project").returncode == 0
-    return source / "project"
+    return released_project(tmp_path_factory.mktemp("released"))
 
 
 @pytest.fixture
