@@ -7,12 +7,12 @@ from pathlib import Path
 
 from jdsr.base.code import SOURCE_ROOT, hash_code
 from jdsr.base.hashing import hash_file, hash_value
+from jdsr.base.own_code import OwnCode
 from jdsr.datasets.store import Dataset, StoredPicture, pixel_digest
 from jdsr.errors import JdsrError
 from jdsr.evaluation.examples import crops_are_whole
 from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.evaluation.scores import START, VALID, Scores, read_scores
-from jdsr.models.own_code import OwnCode
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import ConfigDict
 
 from jdsr.base.code import SOURCE_ROOT
+from jdsr.base.own_code import BUILT_IN, OwnCode
 from jdsr.errors import JdsrError
 from jdsr.models.network import Network
-from jdsr.models.own_code import BUILT_IN, OwnCode
 from jdsr.settings import Settings, parse, suggest
 from jdsr.task import Task
 

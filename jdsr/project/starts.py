@@ -6,8 +6,8 @@ from typing import Any
 from jdsr.base.atomic import write_json
 from jdsr.base.hashing import hash_file
 from jdsr.base.layout import WATCHED, train_folder
+from jdsr.base.own_code import BUILT_IN, OwnCode
 from jdsr.errors import JdsrError
-from jdsr.models.own_code import BUILT_IN, OwnCode
 from jdsr.project.resolve import shipped_names, weights_path
 from jdsr.settings import Params
 from jdsr.training.record import WEIGHTS, Start
