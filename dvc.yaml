@@ -122,7 +122,7 @@ stages:
       - results
       - jdsr
       - stages
-    outs: [report/report.html, report/plots]
+    outs: [report/report.html, report/tables.md, report/tables.json, report/plots]
 
   publish:
     desc: Add the report to each experiment's MLflow run, once

@@ -13,7 +13,7 @@ def run_evaluate(params: Params, experiment: str) -> None:
     reuse_freed_memory()
     scores = evaluate_experiment(params, experiment)
     print(f"{experiment}{' (a demonstration)' if scores.demonstration else ''}: {describe_scores(scores)}")
-    if failure := getattr(read_record(train_folder(experiment)), "failure", None):
+    if failure := read_record(train_folder(experiment)).failure:
         print(f"  the training FAILED: {failure}")
 
 
@@ -30,18 +30,15 @@ def run_register(params: Params, name: str) -> None:
 
 
 def run_report(params: Params) -> None:
-    from jdsr.base.atomic import write_bytes
     from jdsr.base.layout import REPORT
-    from jdsr.report.page import render_report
-    from jdsr.report.results import read_result, write_plots
+    from jdsr.report.page import write_report
+    from jdsr.report.results import read_result
 
-    results = [
-        read_result(experiment, params.get(str, f"active.experiments.{experiment}.dataset"))
-        for experiment in params.get(dict, "active.experiments")
-    ]
-    write_bytes(REPORT, render_report(params.get(str, "active.name"), results).encode())
-    for result in results:
-        write_plots(REPORT.with_name("plots"), result)
+    results = []
+    for experiment in params.get(dict, "active.experiments"):
+        dataset = params.get(str, f"active.experiments.{experiment}.dataset")
+        results.append(read_result(experiment, dataset, params.get(dict, f"active.datasets.{dataset}.sources")))
+    write_report(REPORT, params.get(str, "active.name"), results)
     print(f"open {REPORT} in a browser")
 
 

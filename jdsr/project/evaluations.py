@@ -100,7 +100,7 @@ def _read_plan(params: Params, experiment: str) -> Plan:
             starts += [trained(weights[start_from])] if start_from in weights else []
         with suppress(JdsrError):
             starts += [trained(weights_path(str(start_from)))]
-        if same := [start for start in starts if start.sha256 == getattr(record, "start_sha256", None)]:
+        if same := [start for start in starts if start.sha256 == record.start_sha256]:
             found[START] = same[0]
         else:
             notes.append(f"the start is not scored, since {start_from} is not known to be what this run began from")

@@ -1,7 +1,8 @@
-"""The geometry of the page's charts. templates/chart.html draws them as SVG."""
+"""The page's drawings: the geometry of its charts, which templates/parts.html draws as SVG, and its crops."""
 
 import base64
 import io
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from PIL import Image
 
 WIDTH, HEIGHT = 400, 250
 LEFT, RIGHT, TOP, BOTTOM = 60, 384, 12, 208
+BADGE = 19  # the least distance between two numbered markers
 PREFIXES = ("", "k", "M", "G", "T")
 
 
@@ -68,6 +70,24 @@ class Chart:
     def placed(self, series: Series) -> list[tuple[float, float]]:
         return [(self.x.place(x), self.y.place(y)) for x, y in series.points]
 
+    def badges(self) -> list[tuple[Series, tuple[float, float], tuple[float, float]]]:
+        """Each numbered point, and the nearest place for its marker that hides no other marker or point."""
+        points = [(series, self.placed(series)[0]) for series in self.series if series.badge]
+        steps = sorted(itertools.product(range(-120, 121, 4), repeat=2), key=lambda step: math.hypot(*step))
+        found: list[tuple[Series, tuple[float, float], tuple[float, float]]] = []
+        for series, (x, y) in points:
+            others = [point for other, point in points if other is not series]
+            free = (
+                place
+                for place in ((round(x + right, 1), round(y + down, 1)) for right, down in steps)
+                if LEFT <= place[0] <= RIGHT
+                and TOP <= place[1] <= BOTTOM
+                and all(math.dist(place, taken) >= BADGE for _, _, taken in found)
+                and all(math.dist(place, point) >= BADGE * 0.65 for point in others)
+            )
+            found.append((series, (x, y), next(free, (x, y))))
+        return found
+
 
 ERROR_LIMIT = 48  # of 255. One scale for every map, so that any two can be compared
 ERROR_LEVELS = 16
@@ -85,6 +105,12 @@ def crop_addresses(file: Path) -> dict[str, str]:
         "model_error": error_map(model, truth),
     }
     return {name: _address(pixels) for name, pixels in pictures.items()}
+
+
+def error_key() -> str:
+    """As a picture, since a printer leaves backgrounds out."""
+    errors = np.arange(ERROR_LIMIT + 1, dtype=np.uint8).reshape(1, -1, 1)
+    return _address(error_map(errors, np.zeros_like(errors)))
 
 
 def error_map(output: np.ndarray, truth: np.ndarray) -> np.ndarray:

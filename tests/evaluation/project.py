@@ -7,6 +7,7 @@ import numpy as np
 from skimage import data
 
 from jdsr.base.atomic import write_json
+from jdsr.base.hashing import hash_file
 from jdsr.base.layout import dataset_folder, train_folder
 from jdsr.datasets import store
 from jdsr.datasets.patches import summarise
@@ -14,6 +15,7 @@ from jdsr.datasets.store import pixel_digest
 from jdsr.models.weights import save_weights
 from jdsr.settings import Params
 from jdsr.task import Task
+from jdsr.training.recipe import Recipe
 from jdsr.training.record import WEIGHTS, RunRecord, write_record
 from tests.helpers import random_network
 
@@ -46,15 +48,22 @@ def write_dataset(name, task, sets, notes=()):
     return store.Dataset(folder)
 
 
-def write_training(experiment, task, steps=50, seed=0):
-    network = random_network("compact", task, seed, width=4, blocks=0)
-    save_weights(train_folder(experiment) / WEIGHTS, network, "jdsr/models/compact.py")
+def write_training(experiment, task, steps=50, seed=0, network=None, start_from=None, classical=29):
+    """`network` holds a built-in network's name and settings, and `start_from` names another experiment."""
+    chosen = dict(network or {"name": "compact", "width": 4, "blocks": 0})
+    name = chosen.pop("name")
+    network, file = random_network(name, task, seed, **chosen), f"jdsr/models/{name}.py"
+    save_weights(train_folder(experiment) / WEIGHTS, network, file)
+    recipe = Recipe(steps=steps, batch=8, seed=seed, start_from=start_from).model_dump(mode="json")
     history = [{"step": step, "seconds": step / 10, "loss": 1 / step} for step in range(1, steps + 1)]
     for row in history[9::10]:
         row["validation_psnr"] = 30 - 10 / row["step"]
     record = RunRecord(
         key="k",
-        settings={"network": {"file": "jdsr/models/compact.py"}},
+        settings={"network": {"file": file, **network.architecture.model_dump(mode="json")}, "train": recipe},
+        start_sha256=start_from and hash_file(train_folder(start_from) / WEIGHTS),
+        start_validation_psnr=20,
+        classical_validation_psnr=classical,
         data={},
         precision="float32",
         best_step=steps,
@@ -65,12 +74,20 @@ def write_training(experiment, task, steps=50, seed=0):
     return network
 
 
+def _sources(dataset):
+    return [picture.source for picture in store.Dataset(dataset_folder(dataset)).pictures]
+
+
 def write_params(folder, experiments, demonstration=False):
     """`experiments` maps a name to its dataset's name and its `evaluate` block."""
     network = {"file": "jdsr/models/compact.py"}
     blocks = {
         key: {"dataset": name, "network": network, "evaluate": block} for key, (name, block) in experiments.items()
     }
-    active = {"name": "trial", "demonstration": demonstration, "experiments": blocks}
+    datasets = {
+        name: {"sources": {each: {"kind": "folder", "path": f"pictures/{each}"} for each in _sources(name)}}
+        for name, _ in experiments.values()
+    }
+    active = {"name": "trial", "demonstration": demonstration, "datasets": datasets, "experiments": blocks}
     (folder / "params.yaml").write_text(json.dumps({"active": active}))
     return Params(folder / "params.yaml")

@@ -19,7 +19,7 @@ from jdsr.evaluation.evaluate import score_validation
 from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.evaluation.scores import read_scores
 from jdsr.models.weights import save_weights
-from jdsr.project.evaluations import compared_weights
+from jdsr.project.evaluations import compared_weights, evaluate_experiment
 from jdsr.settings import parse
 from jdsr.task import Task
 from tests.evaluation.project import JOINT, X4, photographs, write_dataset, write_params, write_training
@@ -123,6 +123,30 @@ def test_compare_with_takes_experiments_shipped_models_and_files(tmp_path, capsy
     assert "over x4: the model LOSES to it" in capsys.readouterr().out
     with pytest.raises(JdsrError, match=r"compare_with: nothing: no such model"):
         run(tmp_path, {"compare_with": "nothing"})
+
+
+def test_the_start_is_scored_only_while_it_is_what_the_run_began_from(tmp_path, capsys):
+    write_dataset("d", X4, {"valid": photographs(2)})
+    write_training("first", X4, seed=1)
+    write_training("net", X4, start_from="first", classical=31)
+    params = write_params(tmp_path, {"first": ("d", {}), "net": ("d", {})})
+    params.values["active"]["experiments"]["net"]["train"] = {"start_from": "first"}
+    first = evaluate_experiment(params, "first").sets["valid"].methods["model"]
+    stages.results.run_evaluate(params, "net")
+    scores, printed = read_scores(evaluate_folder("net")), capsys.readouterr().out
+    assert scores.sets["valid"].methods["start"] == first and scores.costs["start"].kind == "learned"
+    assert "over start" in printed and "the training FAILED: its 29.80 dB" in printed
+
+    write_training("first", X4, seed=2)
+    assert evaluate_experiment(params, "net") == scores
+    shutil.rmtree(evaluate_folder("net"))
+    scores = evaluate_experiment(params, "net")
+    assert "start" not in scores.costs and "since first is not known to be" in scores.notes[0]
+
+    write_training("first", {"scale": 2})
+    write_training("net", X4, seed=3, start_from="first")
+    scores = evaluate_experiment(params, "net")
+    assert "start" not in scores.costs and "since it does x2" in scores.notes[0]
 
 
 def test_scores_of_format_1_open_whole_and_are_then_made_anew(tmp_path):

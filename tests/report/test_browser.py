@@ -1,8 +1,11 @@
 """The page as a user meets it: opened from a file, in headless Chromium."""
 
+import base64
 import io
 import os
+import re
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -65,8 +68,50 @@ def test_dragging_the_slider_uncovers_the_other_picture(browser):
     assert all(half.mean() > 0.5 for half in np.array_split(changed, 2, axis=1))
 
 
-def test_it_fits_a_narrow_window(browser):
-    browser.set_window_size(500, 900)
-    overflow = browser.execute_script("return document.documentElement.scrollWidth - window.innerWidth")
-    browser.set_window_size(1280, 900)
-    assert overflow <= 0
+@pytest.fixture
+def large_page(browser, reproduction):
+    """The browser on a page of sixteen experiments."""
+    address = browser.current_url
+    browser.get((reproduction / REPORT).as_uri())
+    yield browser
+    browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    browser.get(address)
+
+
+@pytest.mark.parametrize("width", [390, 770, 1024, 1280])
+def test_no_column_is_hidden(large_page, width):
+    metrics = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+    large_page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+    hidden = large_page.execute_script("""
+        document.querySelectorAll("details").forEach(part => part.open = true);
+        const right = element => element.getBoundingClientRect().right;
+        return [...document.querySelectorAll("td:not(:empty)")].filter(cell => !cell.offsetWidth
+            || right(cell) > Math.min(right(cell.closest("div, .panel")) + 1, innerWidth)
+            || cell.scrollWidth > cell.clientWidth + 1).map(cell => cell.outerHTML)""")
+    assert hidden == []
+    assert large_page.execute_script("return document.documentElement.scrollWidth") <= width
+
+
+def test_printing_shows_what_is_folded_and_the_last_column(browser, tmp_path):
+    if not shutil.which("pdftotext"):
+        pytest.skip("put pdftotext on PATH")
+    folded = len(browser.find_elements(By.CSS_SELECTOR, "details:not([open])"))
+    (tmp_path / "page.pdf").write_bytes(base64.b64decode(browser.print_page()))
+    text = subprocess.check_output(["pdftotext", "-layout", tmp_path / "page.pdf", "-"], text=True)
+    assert len(re.findall(r"\d ms\b", text)) == len(browser.find_elements(By.CSS_SELECTOR, "[data-column='CPU time']"))
+    assert "train.batch" in text and "FlexISP" in text
+    assert len(browser.find_elements(By.CSS_SELECTOR, "details:not([open])")) == folded > 0
+
+
+def test_its_links_work_in_a_frame_like_mlflows(large_page, reproduction, tmp_path):
+    (tmp_path / "host.html").write_text('<iframe sandbox="allow-scripts" width="1000" height="600"></iframe>')
+    large_page.get((tmp_path / "host.html").as_uri())
+    large_page.execute_async_script(
+        """const [html, done] = arguments, frame = document.querySelector("iframe");
+        frame.onload = () => done();
+        frame.src = URL.createObjectURL(new Blob([html], {type: "text/html"}));""",
+        (reproduction / REPORT).read_text(encoding="utf-8"),
+    )
+    large_page.switch_to.frame(0)
+    large_page.find_element(By.LINK_TEXT, "Pictures").click()
+    assert abs(large_page.execute_script("return document.querySelector('#pictures').getBoundingClientRect().top")) < 2
