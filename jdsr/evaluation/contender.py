@@ -48,7 +48,12 @@ class Contender:
 
         def run(network: Network, pictures: Tensor) -> Tensor:
             restorer = Restorer(network, device)
-            return self_ensemble(restorer, network.task, pictures) if self.ensemble else restorer(pictures)
+            try:
+                return self_ensemble(restorer, network.task, pictures) if self.ensemble else restorer(pictures)
+            except RuntimeError as error:  # on a CPU, torch has no class for it
+                if isinstance(error, torch.OutOfMemoryError) or "can't allocate" in str(error):
+                    raise MemoryError from None
+                raise
 
         pictures, demosaiced = to_tensor(observed), {} if demosaiced is None else demosaiced
         for network in self.networks[:-1]:

@@ -13,9 +13,11 @@ from jdsr.errors import JdsrError
 from jdsr.evaluation.plan import Plan, Trained
 from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.evaluation.scores import ENSEMBLE, MODEL, START, Scores, write_scores
+from jdsr.models.own_code import BUILT_IN
 from jdsr.project.resolve import weights_path
+from jdsr.project.starts import earlier_experiment, find_start
 from jdsr.settings import Params, parse
-from jdsr.training.record import WEIGHTS, read_record
+from jdsr.training.record import WEIGHTS, read_whole
 
 if TYPE_CHECKING:
     from jdsr.evaluation.evaluate import Evaluation
@@ -47,9 +49,7 @@ def compared_weights(params: Params, experiment: str) -> dict[str, Path]:
     """The files that `compare_with` names, by their rows' names. Another experiment's may not exist yet."""
     by_experiment, found = _experiments_weights(params), {}
     for model in dict.fromkeys(_settings(params, experiment).compare_with):
-        owners = [name for name, path in by_experiment.items() if Path(model).resolve() == path.resolve()]
-        if owners or (model in by_experiment and model != experiment):
-            name = owners[0] if owners else model
+        if name := earlier_experiment(model, list(by_experiment)):
             path = by_experiment[name]
         else:
             try:
@@ -60,6 +60,7 @@ def compared_weights(params: Params, experiment: str) -> dict[str, Path]:
                 raise JdsrError(f"active.experiments.{experiment}.evaluate.compare_with: {error}{also}") from None
             name = path.parent.parent.name if path.parts[-2:] == ("train", WEIGHTS) else path.stem
             name = model if model.startswith("models:/") else name
+            name = "" if name in by_experiment else name  # which would pass for that experiment
         if not name or name in TAKEN_NAMES or name in found:
             name = f"{model} (weights)"
         found[name] = path
@@ -75,7 +76,7 @@ def rival_weights(params: Params, experiment: str) -> dict[str, Path]:
 
 def _read_plan(params: Params, experiment: str) -> Plan:
     where, weights = f"active.experiments.{experiment}", _experiments_weights(params)
-    entry, record = params.get(dict[str, Any], where), read_record(train_folder(experiment))
+    entry, record = params.get(dict[str, Any], where), read_whole(train_folder(experiment))
     # Weights never choose code to run. Only the network files of this profile's experiments are trusted.
     blocks = params.get(dict[str, dict], "active.experiments")
     files = {weights[name]: (block.get("network") or {}).get("file") for name, block in blocks.items()}
@@ -84,7 +85,7 @@ def _read_plan(params: Params, experiment: str) -> Plan:
     def trained(path: Path) -> Trained:
         file = _network_file(path)
         file = files.get(path) or file
-        if PurePosixPath(file).parent == PurePosixPath("jdsr/models"):
+        if PurePosixPath(file).parent == BUILT_IN:
             return Trained(path)
         if file not in trusted:
             raise JdsrError(f"{path}: made by {file}, which is neither built in nor an experiment's network file")
@@ -95,14 +96,11 @@ def _read_plan(params: Params, experiment: str) -> Plan:
     found = {name: trained(path) for name, path in compared_weights(params, experiment).items()}
     notes, start_from = [], (entry.get("train") or {}).get("start_from")
     if start_from:
-        starts = []
-        with suppress(JdsrError):  # it may be an experiment, a file, or both, and the run knows which by its hash
-            starts += [trained(weights[start_from])] if start_from in weights else []
+        start = find_start(start_from, list(blocks))
         with suppress(JdsrError):
-            starts += [trained(weights_path(str(start_from)))]
-        if same := [start for start in starts if start.sha256 == record.start_sha256]:
-            found[START] = same[0]
-        else:
+            if start.path and start.sha256 == record.start_sha256:
+                found[START] = trained(start.path)
+        if START not in found:
             notes.append(f"the start is not scored, since {start_from} is not known to be what this run began from")
     return Plan(
         dataset=Dataset(dataset_folder(params.get(str, f"{where}.dataset"))),

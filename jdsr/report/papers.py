@@ -152,7 +152,8 @@ def _joint_sheet(comparison: Comparison, results: list[Result]) -> Sheet | None:
     return Sheet(
         key="joint",
         title=f"Joint demosaicing and x2 super-resolution ({published.RAISE_SOURCE})",
-        intro=f"Trained on the dataset {comparison.dataset}: {scores.task.describe()}. Scored on {scores.settings.describe()}.",
+        intro=f"Trained on the dataset {comparison.dataset}: {scores.task.describe()}. "
+        f"Scored on {scores.settings.describe()}.",
         grids=[
             Grid(["PSNR (dB) / SSIM", *head, "Training"], score_rows),
             *([Grid(["Margin (dB)", *head, "Verdict"], margin_rows)] if margins else []),
@@ -233,8 +234,9 @@ def _training(study: Study, results: list[Result]) -> Record:
     """Which experiments a row is, their size where the paper leaves it open or ours differs, and what they cost."""
     network, size = study.scores.origins[MODEL].network, ""
     if "blocks" in network:
-        is_cut = network["width"] < published.JOINT_WIDTH - 4 or network["blocks"] < published.JOINT_BLOCKS
-        size = f"{'cut down to ' * is_cut}width {network['width']}, {network['blocks']} block{'s' * (network['blocks'] != 1)}"
+        width, blocks = network["width"], network["blocks"]
+        is_cut = width < published.JOINT_WIDTH or blocks < published.JOINT_BLOCKS
+        size = f"{'cut down to ' * is_cut}width {width}, {blocks} block{'s' * (blocks != 1)}"
     elif "layers" in network:
         size = f"{network['layers']} layers"
     elif "kernels" in network:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from jdsr.evaluation.scores import Origin, Scores
 from jdsr.imaging.cfa import is_bayer
+from jdsr.models.own_code import BUILT_IN
 from jdsr.task import Task
 
 
@@ -86,4 +87,4 @@ def is_joint_papers_task(task: Task) -> bool:
 
 def _built_in(origin: Origin) -> str | None:
     file = PurePosixPath(origin.network["file"])
-    return file.stem if file.parent == PurePosixPath("jdsr/models") else None
+    return file.stem if file.parent == BUILT_IN else None

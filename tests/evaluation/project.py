@@ -48,11 +48,11 @@ def write_dataset(name, task, sets, notes=()):
     return store.Dataset(folder)
 
 
-def write_training(experiment, task, steps=50, seed=0, network=None, start_from=None, classical=29):
+def write_training(experiment, task, steps=50, seed=0, network=None, start_from=None, classical=29, file=None):
     """`network` holds a built-in network's name and settings, and `start_from` names another experiment."""
     chosen = dict(network or {"name": "compact", "width": 4, "blocks": 0})
     name = chosen.pop("name")
-    network, file = random_network(name, task, seed, **chosen), f"jdsr/models/{name}.py"
+    network, file = random_network(name, task, seed, **chosen), file or f"jdsr/models/{name}.py"
     save_weights(train_folder(experiment) / WEIGHTS, network, file)
     recipe = Recipe(steps=steps, batch=8, seed=seed, start_from=start_from).model_dump(mode="json")
     history = [{"step": step, "seconds": step / 10, "loss": 1 / step} for step in range(1, steps + 1)]

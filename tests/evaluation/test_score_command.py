@@ -3,6 +3,7 @@ import os
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio
 
@@ -112,6 +113,8 @@ def test_a_demosaicer_goes_before_any_model(score, capsys):
 def test_no_memory_names_the_picture(monkeypatch):
     monkeypatch.setattr("jdsr.evaluation.protocol.ssim", lambda *_: np.empty(2**60, np.uint8))
     assert "truth/p1.png: out of memory" in refusal("--outputs", "out")
+    monkeypatch.setattr("jdsr.inference.restorer.assemble", lambda *_: torch.empty(2**58))
+    assert "truth/p1.png: out of memory" in refusal("--model", "x4")
 
 
 @pytest.mark.parametrize(

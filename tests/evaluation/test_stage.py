@@ -184,8 +184,7 @@ def test_weights_for_another_scale_are_refused(tmp_path):
 def test_a_users_network_loads_from_the_experiments_file_only(tmp_path):
     write_dataset("d", JOINT, {"valid": photographs(1)})
     shutil.copy(ROOT / "jdsr/models/compact.py", "mine.py")
-    network = write_training("net", JOINT)
-    save_weights(train_folder("net") / "weights.safetensors", network, "mine.py")
+    network = write_training("net", JOINT, file="mine.py")
     save_weights(tmp_path / "foreign.safetensors", network, "theirs.py")
     params = write_params(tmp_path, {"net": ("d", {})})
     block = params.values["active"]["experiments"]["net"]
@@ -201,6 +200,15 @@ def test_damaged_ground_truth_gets_no_score(tmp_path):
     write_training("net", X4)
     np.save(dataset.folder / "truth/0.npy", np.zeros((64, 80, 3), np.uint8))
     with pytest.raises(JdsrError, match=r"0\.npy"):
+        run(tmp_path, {})
+
+
+def test_damaged_weights_get_no_score(tmp_path):
+    write_dataset("d", X4, {"valid": photographs(1)})
+    write_training("net", X4)
+    weights = train_folder("net") / "weights.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-64] + bytes(64))
+    with pytest.raises(JdsrError, match=r"weights\.safetensors: missing or damaged"):
         run(tmp_path, {})
 
 

@@ -9,14 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from jdsr.base.layout import evaluate_folder, train_folder
+from jdsr.base.layout import evaluate_folder
 from jdsr.errors import JdsrError
 from jdsr.evaluation import contender, protocol
 from jdsr.evaluation.plan import Plan
 from jdsr.evaluation.scores import read_scores
 from jdsr.inference import restorer
 from jdsr.models import classical
-from jdsr.models.weights import save_weights
 from jdsr.project.evaluations import evaluate_experiment
 from tests.evaluation.project import JOINT, X4, photographs, write_dataset, write_params, write_training
 from tests.helpers import ROOT
@@ -125,7 +124,7 @@ def test_an_edit_to_the_users_second_file_is_seen(params, tmp_path):
         f"{source}\nimport my_gain\n\nclass Mine(NETWORK):\n"
         "    def forward(self, observed):\n        return super().forward(observed) * my_gain.GAIN\n\nNETWORK = Mine\n"
     )
-    save_weights(train_folder("net") / "weights.safetensors", write_training("net", JOINT), "mine.py")
+    write_training("net", JOINT, file="mine.py")
     block(params)["network"] = {"file": "mine.py"}
     results = []
     for text in ("GAIN = 1", "GAIN = 0.5"):
