@@ -118,7 +118,7 @@ class Checker:
             raise JdsrError(f"{where}.evaluate: {error}") from None
         try:
             for model in experiment.evaluate.compare_with:
-                if other := self._task_of(model, name):
+                if other := self._task_of(model):
                     check_comparison(model, other, dataset.task)
         except JdsrError as error:
             raise JdsrError(f"{where}.evaluate.compare_with: {error}") from None
@@ -148,9 +148,9 @@ class Checker:
         self.built[name] = design.network, network
         return network
 
-    def _task_of(self, model: str, name: str) -> Task | None:
+    def _task_of(self, model: str) -> Task | None:
         experiments = self.profile.experiments
-        other = model if model in experiments and model != name else earlier_experiment(model, list(experiments))
+        other = earlier_experiment(model, list(experiments))
         if other:
             dataset = self.profile.datasets.get(experiments[other].dataset)
             return dataset.task if dataset else None
