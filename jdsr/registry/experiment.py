@@ -15,7 +15,7 @@ from jdsr.registry.versions import Lineage
 from jdsr.settings import Params, Settings, parse
 from jdsr.task import Task
 from jdsr.tracking.runs import git_state
-from jdsr.training.record import WEIGHTS, read_record
+from jdsr.training.record import WEIGHTS, read_whole
 
 # Part of every `jdsr.validation`, since 0.2.0. Change it only if a network would score otherwise and the classical
 # baseline would not: promotion sees any other change of the scoring in that baseline's score.
@@ -99,7 +99,7 @@ class Outputs:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.name = experiment, experiment.name
         self.train, self.evaluate = train_folder(self.name), evaluate_folder(self.name)
-        self.record, self.scores = read_record(self.train), read_scores(self.evaluate)
+        self.record, self.scores = read_whole(self.train), read_scores(self.evaluate)
         if self.scores.weights_sha256 != hash_file(self.train / WEIGHTS):
             raise JdsrError(f"{self.evaluate}: the scores of other weights; run `jdsr register {self.name}`")
         self.network_file: str = experiment.network_file or self.record.settings["network"]["file"]
@@ -122,7 +122,7 @@ class Outputs:
             validation=validation_of(scores),
             valid_psnr=self.means[VALID][scores.subject]["psnr"],
             classical_psnr=self.means[VALID][scores.best_classical(VALID)]["psnr"],
-            failure=getattr(self.record, "failure", None) or "",
+            failure=self.record.failure or "",
             beaten_by=beaten_by(scores),
         )
 

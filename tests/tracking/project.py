@@ -88,7 +88,7 @@ def set_param(path, value):
     Path("params.yaml").write_text(json.dumps(params))
 
 
-def leave_training(amount, key=None):
+def leave_training(amount, key=None, **recorded):
     """Write what a training writes, for a sharpener of this amount."""
     dataset, folder = Dataset(dataset_folder("few")), train_folder(NAME)
     network = build_network(NetworkSettings(file="sharpener.py"), dataset.task)
@@ -102,12 +102,13 @@ def leave_training(amount, key=None):
         best_step=2,
         best_validation_psnr=30,
         seconds=1,
+        **recorded,
     )
     write_record(folder, record, HISTORY)
 
 
-def add_version(amount, key=None):
-    leave_training(amount, key)
+def add_version(amount, key=None, **recorded):
+    leave_training(amount, key, **recorded)
     jdsr("register", NAME)
 
 

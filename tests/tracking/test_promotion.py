@@ -7,6 +7,7 @@ import pytest
 from PIL import Image, ImageFilter
 from skimage import data
 
+from jdsr.base.hashing import hash_file
 from jdsr.base.layout import evaluate_folder, train_folder
 from jdsr.evaluation.scores import read_scores
 from jdsr.imaging.metrics import psnr
@@ -180,6 +181,26 @@ def test_a_version_must_beat_what_it_is_compared_with_also_when_scored_again(cap
     refused("beats bicubic .* does not beat theirs .* as recorded")
     change_validation_picture()
     refused("beats bicubic .* does not beat theirs .* scored again")
+
+
+def test_a_version_must_beat_its_start_even_once_that_file_is_gone():
+    leave_training(BEST)
+    start = Path(shutil.copy(train_folder(NAME) / WEIGHTS, "first.safetensors"))
+    set_param(f"active.experiments.{NAME}.train.start_from", str(start))
+    add_version(GOOD, start_sha256=hash_file(start))
+    refused("does not beat start .* as recorded")
+    start.unlink()
+    change_validation_picture()
+    refused("beats bicubic .* does not beat start .* scored again")
+
+
+def test_a_failed_training_is_no_success_whatever_it_scores(capsys):
+    add_version(BEST, classical_validation_psnr=35)
+    jdsr("models")
+    said, card = capsys.readouterr().out, mlflow_client().get_model_version(NAME, "1").description
+    assert "NOT A SUCCESS: its training failed" in said and "version 1 is not a success: its training failed" in said
+    assert card.startswith("**Not a success**: its training failed")
+    refused("its training failed")
 
 
 @pytest.mark.parametrize("place", [f"data/network/{WEIGHTS}", "data/network/source/jdsr/task.py", "MLmodel"])

@@ -14,6 +14,7 @@ from jdsr.base.hashing import hash_file
 from jdsr.base.layout import REPORT, evaluate_folder, train_folder
 from jdsr.errors import JdsrError
 from jdsr.evaluation.scores import read_scores
+from jdsr.project.evaluations import evaluate_experiment
 from jdsr.registry.versions import download_weights, registered_work
 from jdsr.settings import Params
 from jdsr.tracking.store import TrackingRuntime
@@ -172,6 +173,16 @@ def test_the_stage_refuses_scores_of_other_weights():
     leave_training(BETTER)
     with pytest.raises(JdsrError, match="scores of other weights"):
         stages.results.run_register(Params(), NAME)
+
+
+def test_weights_that_changed_since_training_are_not_registered():
+    add_version(GOOD)
+    weights = train_folder(NAME) / WEIGHTS
+    weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))  # still a whole file
+    evaluate_experiment(Params(), NAME)
+    with pytest.raises(JdsrError, match=f"{WEIGHTS}: missing or damaged"):
+        stages.results.run_register(Params(), NAME)
+    assert list(registered().versions) == [1]
 
 
 def test_damaged_weights_are_noticed():

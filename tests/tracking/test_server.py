@@ -58,7 +58,7 @@ def test_train_register_promote_refuse_roll_back_serve_and_predict(server, tmp_p
     with live_run(TrackingRuntime(), NAME, version.lineage.key, {}) as listener:  # as a resumed training would
         listener(Progress({"step": 160, "validation_psnr": 1}, np.zeros((8, 24, 3), np.uint8)))
     assert client.list_artifacts(version.run_id, "samples")
-    assert [point.step for point in client.get_metric_history(version.run_id, "validation_psnr")] == [80, 160]
+    assert [point.step for point in client.get_metric_history(version.run_id, "validation_psnr")] == [0, 80, 160]
 
     port, picture = free_port(), np.random.default_rng(0).random((1, 3, 21, 34), np.float32)
     command = ["mlflow", "models", "serve", "-m", f"models:/{NAME}@champion", "--env-manager", "local", "--port", port]
