@@ -104,7 +104,8 @@ class Lpcn(EnlargingNetwork):
     @torch.no_grad()
     def _silence_second_branch(self) -> None:
         start_on_detail(self.whole_input[0])
-        start_at_zero(self.whole_output)
+        for layer in (self.whole_output, self.mix):
+            start_at_zero(layer)
         self.mix.weight.copy_(torch.tensor([1, 1 / INPUT_GAIN]).view_as(self.mix.weight))
 
     def refine(self, enlarged: Tensor) -> Tensor:

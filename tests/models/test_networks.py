@@ -7,6 +7,7 @@ from jdsr.errors import JdsrError
 from jdsr.models.build import NetworkSettings, build_network
 from jdsr.models.classical import Interpolate
 from jdsr.models.joint import ResidualBlock
+from jdsr.models.network import to_tensor
 from jdsr.task import Task
 from jdsr.training.learner import Learner
 from jdsr.training.worker import Worker
@@ -110,3 +111,35 @@ def test_a_network_compiles_as_one_graph(name, task):
     small = {"compact": {"blocks": 1}, "joint": {"blocks": 1, "skip": True}, "lpcn": {"strides": [2], "plus": True}}
     network, observed = random_network(name, task, width=8, **small[name]), torch.rand(1, 1, 8, 8)
     assert torch.equal(torch.compile(network, backend="eager", fullgraph=True)(observed), network(observed))
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "architecture"),
+    [
+        ("lpcn", {"scale": 4, "channels": "luma"}, {"width": 8}),
+        ("lpcn", {"scale": 4, "channels": "luma"}, {"width": 8, "plus": True, "pooling": 1}),
+        ("srcnn", {"scale": 2}, {"width": 8}),
+    ],
+)
+def test_an_identity_start_is_bicubic(name, task, architecture):
+    network = build_network(NetworkSettings(file=f"jdsr/models/{name}.py", **architecture), Task(**task))
+    network.start_as_identity()
+    small = 0.3 + 0.4 * torch.rand(1, network.task.input_channels, 8, 8)
+    assert torch.allclose(network(small), Interpolate(network.task)(small), atol=1e-6)
+
+
+@pytest.mark.parametrize(("cfa", "width"), [("GRBG", 12), ("CYGM", 12), ("quad_bayer", 48), ("xtrans", 108)])
+def test_the_joint_networks_identity_start_restores_a_flat_colour(cfa, width):
+    task, colour = Task(scale=2, cfa=cfa), torch.tensor([0.2, 0.5, 0.7])
+    network = build_network(NetworkSettings(file="jdsr/models/joint.py", width=width, blocks=1), task)
+    network.start_as_identity()
+    mosaic = to_tensor(task.observe(colour.expand(24, 24, 3).numpy(), None))
+    assert torch.allclose(network(mosaic)[0, :, 12:-12, 12:-12], colour[:, None, None], atol=1e-5)
+
+
+def test_lpcn_plus_grows_from_lpcn_with_its_very_output():
+    task = {"scale": 4, "channels": "luma"}
+    plain, plus = (random_network("lpcn", task, seed=plus, width=8, plus=plus) for plus in (False, True))
+    small = torch.rand(1, 1, 8, 8)
+    assert plus.grow_from(plain) and torch.equal(plus(small), plain(small))
+    assert not random_network("lpcn", task, width=12, plus=True).grow_from(plain)
