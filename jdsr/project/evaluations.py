@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from safetensors import SafetensorError, safe_open
 
 from jdsr.base.layout import dataset_folder, evaluate_folder, train_folder
+from jdsr.base.own_code import BUILT_IN
 from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
 from jdsr.evaluation.plan import Plan, Trained
 from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.evaluation.scores import ENSEMBLE, MODEL, START, Scores, write_scores
-from jdsr.models.own_code import BUILT_IN
 from jdsr.project.resolve import weights_path
 from jdsr.project.starts import earlier_experiment, find_start
 from jdsr.settings import Params, parse

@@ -3,9 +3,9 @@
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from jdsr.base.own_code import BUILT_IN
 from jdsr.evaluation.scores import Origin, Scores
 from jdsr.imaging.cfa import is_bayer
-from jdsr.models.own_code import BUILT_IN
 from jdsr.task import Task
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from jdsr.base.own_code import OwnCode
 from jdsr.errors import JdsrError
-from jdsr.models.own_code import OwnCode
 
 LAYOUTS = {
     "beside it": {"nets/net.py": "from blocks import VALUE", "nets/blocks.py": "VALUE = 1"},
