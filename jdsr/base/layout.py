@@ -6,6 +6,7 @@ from pathlib import Path
 CHECKED = Path("results/_checked")
 WATCHED = Path("results/_watch")
 FINISHED = Path("results/_runs")  # every finished run, as EXPERIMENT/KEY
+STUDIES = Path("results/_studies")  # their tables
 LOCKS = Path(".jdsr/locks")
 RESCUED = Path(".jdsr/rescued")
 REPORT = Path("report/report.html")
@@ -21,6 +22,11 @@ def train_folder(experiment: str) -> Path:
 
 def evaluate_folder(experiment: str) -> Path:
     return Path("results", experiment, "evaluate")
+
+
+def finished_folder(experiment: str) -> Path:
+    """The project's own, also for a queued DVC experiment, whose folder is temporary."""
+    return Path(os.path.relpath(in_workspace(".")), FINISHED, experiment)
 
 
 def in_workspace(path: str | Path) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from jdsr.base.dvc_cache import discard_damaged
-from jdsr.base.layout import FINISHED, train_folder
+from jdsr.base.layout import finished_folder, train_folder
 from jdsr.errors import JdsrError
 from jdsr.training import released
 from jdsr.training.job import Job
@@ -38,7 +38,7 @@ class Earlier:
 
 def finished_runs(name: str) -> Iterator[tuple[Path, RunRecord]]:
     """Those that are whole, with the experiment's present result first."""
-    for folder in (train_folder(name), *sorted((FINISHED / name).glob("*"))):
+    for folder in (train_folder(name), *sorted(finished_folder(name).glob("*"))):
         with suppress(JdsrError):
             yield folder, read_whole(folder)
 

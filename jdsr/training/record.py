@@ -15,7 +15,7 @@ from pydantic import Field
 from jdsr.base.atomic import atomic_path, read_json, write_bytes, write_json
 from jdsr.base.dvc_cache import discard_damaged
 from jdsr.base.hashing import hash_file
-from jdsr.base.layout import FINISHED
+from jdsr.base.layout import FINISHED, finished_folder
 from jdsr.base.probe import Proof
 from jdsr.errors import JdsrError
 from jdsr.settings import Settings, parse
@@ -149,7 +149,7 @@ def copy_run(source: Path, target: Path) -> None:
 
 def kept_folder(experiment: str, record: RunRecord, weights: Path) -> Path:
     """Named by the weights too, since on a GPU the same run can end otherwise each time."""
-    return FINISHED / experiment / f"{record.key}-{hash_file(weights)[:8]}"
+    return finished_folder(experiment) / f"{record.key}-{hash_file(weights)[:8]}"
 
 
 def keep(experiment: str, folder: Path) -> None:
