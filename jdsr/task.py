@@ -3,10 +3,13 @@
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
 
+from jdsr.base.own_code import OwnCode
 from jdsr.imaging.cfa import Pattern, cfa_tile, sample_mosaic
+from jdsr.imaging.chain import Degradations
 from jdsr.imaging.colour import linear_to_srgb, luma, srgb_to_linear, to_float, to_uint8
+from jdsr.imaging.degradations import sensor_noise
 from jdsr.settings import Settings
 
 Scale = Annotated[int, Field(ge=1, le=8)]
@@ -21,14 +24,8 @@ class Noise(Settings):
     white_balance: tuple[Level, Level] = (1.0, 2.5)  # the gains on red and blue, which amplify their noise
 
     def add(self, rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        # One draw sets both parts, as the ISO setting of a camera does.
-        iso = random.random()
-        shot, read = (least * (most / least) ** iso for least, most in (self.shot, self.read))
-        red, blue = (random.uniform(*self.white_balance) for _ in range(2))
-        gains = np.array([red, 1, blue], np.float32)
-        light = srgb_to_linear(np.clip(rgb, 0, 1))
-        deviation = np.sqrt(shot * gains * light + (read * gains) ** 2)
-        return linear_to_srgb(np.clip(light + deviation * random.standard_normal(rgb.shape, np.float32), 0, 1))
+        light = sensor_noise(srgb_to_linear(np.clip(rgb, 0, 1)), random, self.shot, self.read, self.white_balance)
+        return linear_to_srgb(np.clip(light, 0, 1))
 
 
 class Task(Settings):
@@ -40,6 +37,7 @@ class Task(Settings):
     extra_scales: tuple[Scale, ...] = ()  # also trained, by networks that enlarge first
     blur: float = Field(0, ge=0, le=8)  # the lens: a Gaussian's sigma in ground-truth pixels, in linear light
     noise: Noise | None = None
+    degradations: Degradations = ()  # drawn anew for each sample, before `noise` and the CFA
 
     @field_validator("cfa")
     @classmethod
@@ -54,7 +52,18 @@ class Task(Settings):
             raise ValueError("a mosaic is restored to colour; set channels to rgb, or cfa to null")
         if len(set(self.scales)) < len(self.scales):
             raise ValueError("extra_scales repeats a scale; name each once, and leave out `scale` itself")
+        if any(step.shrinks for step in self.degradations) and (self.blur or self.shrink != "bicubic"):
+            raise ValueError("the shrink among the degradations replaces `shrink` and `blur`; remove it, or those two")
         return self
+
+    @model_serializer(mode="wrap")
+    def _without_empty_degradations(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """So a task without any is written as it always was, in weights files and in the keys of stored work."""
+        return {key: value for key, value in dump(self).items() if key != "degradations" or value}
+
+    def own_code(self) -> list[OwnCode]:
+        """The user's files behind the degradations. Only making data needs them, and never applying a model."""
+        return [own for step in self.degradations if (own := step.own_code())]
 
     @property
     def scales(self) -> tuple[int, ...]:
@@ -80,10 +89,12 @@ class Task(Settings):
 
     def describe(self) -> str:
         cfa = self.cfa if isinstance(self.cfa, str) else "custom"
+        shrink = "one bicubic step" if self.shrink == "bicubic" else f"progressive steps of {self.step:g}"
         parts = [
             f"x{self.scale} from {f'{cfa} mosaics' if self.cfa else self.channels}",
-            "one bicubic step" if self.shrink == "bicubic" else f"progressive steps of {self.step:g}",
+            "" if any(step.shrinks for step in self.degradations) else shrink,
             f"blur {self.blur:g}" if self.blur else "",
+            f"drawn {' + '.join(step.name for step in self.degradations)}" if self.degradations else "",
             "sensor noise" if self.noise else "",
         ]
         return ", ".join(filter(None, parts))
@@ -104,7 +115,10 @@ class Task(Settings):
         return shrink_bicubic(truth, scale)
 
     def observe(self, small: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """What a method is given for a small HWC picture: float32, a one-channel mosaic or RGB, with any noise."""
+        """What a method is given for a small HWC picture: float32, a one-channel mosaic or RGB, with any noise.
+
+        The degradations are no part of this: a `Chain` runs them first.
+        """
         rgb = to_float(small)
         if self.noise:
             rgb = self.noise.add(rgb, random)

@@ -101,7 +101,7 @@ def check_current(params: Params, name: str) -> None:
     unchanged = {
         "sources": sources.keys() == now.sources.keys() and all(still(sources[n], now.sources[n]) for n in sources),
         "prepare": still(truth.get("prepare", {}), now.prepare),
-        "task": still(dataset.task.model_dump(mode="json"), now.task),
+        "task": dataset.task == now.task,
         "patches": still(patches, now.patches),
     }
     if changed := [f"active.datasets.{name}.{key}" for key, same in unchanged.items() if not same]:

@@ -17,7 +17,7 @@ from jdsr.errors import JdsrError
 from jdsr.task import Task
 
 # Tasks that differ only in these share their arrays. The scale and the CFA's period enter the name on their own.
-NOT_IN_NAME = {"cfa", "channels", "noise", "scale", "extra_scales"}
+NOT_IN_NAME = {"cfa", "channels", "noise", "degradations", "scale", "extra_scales"}
 # 0.2.0's generations: what was saved from its outputs, and its code's hash on Python 3.11 and on later ones.
 RELEASED = ["0.2.0", "cd5cc97bc0715276", "df35be02b9a35ff3"]
 

@@ -11,7 +11,7 @@ from jdsr.datasets.cache import save_array
 from jdsr.datasets.definition import PatchSettings
 from jdsr.datasets.store import FORMAT, Dataset, Split, StoredPicture, fingerprint, pixel_digest, read_index
 from jdsr.errors import JdsrError
-from jdsr.imaging.colour import to_float, to_uint8
+from jdsr.imaging.colour import to_uint8
 from jdsr.task import Task
 
 MAX_PATCHES = 200_000_000  # 2.4 GB of index
@@ -99,17 +99,19 @@ def _counts(pictures: list[StoredPicture]) -> dict[str, int]:
 def write_contact_sheet(path: Path, dataset: Dataset, index: np.ndarray, patch_size: int) -> None:
     """Inputs beside their targets, where a wrong shrink, phase or colour shows at a glance."""
     task, pictures = dataset.task, dataset.split("train")
-    random = np.random.default_rng(0)
+    random, chain = np.random.default_rng(0), dataset.chain(task.scale)
     chosen = index[np.sort(random.choice(len(index), min(COLUMNS * ROWS, len(index)), replace=False))]
     small_side = min(patch_size, MAX_SIDE) // task.scale
     side = small_side * task.scale
     across, down = 2 * side + 4 * GAP, side + 3 * GAP
     sheet = np.full((-(-len(chosen) // COLUMNS) * down, COLUMNS * across, 3), 255, np.uint8)
     for number, (picture, top, left) in enumerate(chosen):
-        small, truth = dataset.pair(pictures[picture])
-        observed = task.observe(small[top // task.scale :, left // task.scale :][:small_side, :small_side], random)
+        corner = (top // task.scale, left // task.scale)
+        small, truth = dataset.window(pictures[picture], task.scale, *corner, small_side, small_side, chain.margin)
+        small, truth = chain(small, truth, random, chain.margin)
+        observed = task.observe(small, random)
         given = _visible(observed, task).repeat(task.scale, axis=0).repeat(task.scale, axis=1)
-        target = task.network_channels(to_float(truth[top:, left:][:side, :side]))
+        target = task.network_channels(truth)
         cell = sheet[number // COLUMNS * down + GAP :, number % COLUMNS * across + GAP :]
         cell[:side, :side] = to_uint8(given)
         cell[:side, side + GAP : 2 * side + GAP] = to_uint8(target)

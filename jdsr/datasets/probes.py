@@ -21,6 +21,7 @@ from jdsr.datasets.cache import DataRuntime
 from jdsr.datasets.definition import PatchSettings
 from jdsr.datasets.file_hashes import recall
 from jdsr.datasets.selection import Entry
+from jdsr.imaging.chain import Chain
 from jdsr.settings import Settings
 from jdsr.task import Task
 
@@ -61,9 +62,16 @@ def probe_patches(task: Task, settings: PatchSettings, runtime: DataRuntime) -> 
 
         side, tile = settings.size + 2 * settings.stride, max(task.scales) * task.period
         shapes = [(side + extra, side + settings.stride + 2 * extra) for extra in (-1, 0, 1, tile - 1, tile)]
-        return {"index": sketch(patch_index(shapes, task, settings, [1, 2, 1, 1, 3]), tolerance=0)}
+        probe = {"index": sketch(patch_index(shapes, task, settings, [1, 2, 1, 1, 3]), tolerance=0)}
+        if task.degradations:  # the contact sheet shows them
+            chain, scene = Chain(task.degradations, task.scale, "degradations"), _scene(*[32 * task.scale] * 2)
+            drawn = [chain(scene, scene, np.random.default_rng(seed))[0] for seed in range(16)]
+            probe["degradations"] = sketch(*drawn, tolerance=ROUNDING)
+            probe["own code"] = Sketch(sums=[int(hash_value(own)[:12], 16)], tolerance=0)
+        return probe
 
-    return _remembered("patches", [task.model_dump(mode="json"), settings.model_dump()], runtime, take)
+    own = [code.fingerprint() for code in task.own_code()]
+    return _remembered("patches", [task.model_dump(mode="json"), settings.model_dump(), *own], runtime, take)
 
 
 def generations(name: str, probe: Probe, runtime: DataRuntime) -> list[str]:

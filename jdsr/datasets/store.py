@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from tokenize import TokenError
+from types import MappingProxyType
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +21,8 @@ from jdsr.base.atomic import read_json
 from jdsr.base.hashing import hash_value
 from jdsr.datasets.file_hashes import UNREADABLE, hash_files
 from jdsr.errors import JdsrError
+from jdsr.imaging.chain import Chain, Degradations, cut
+from jdsr.imaging.colour import to_float, to_uint8
 from jdsr.task import Task
 
 FORMAT = 2  # 1 held no digests of the inputs and the patch index, and fewer of the settings
@@ -49,12 +52,15 @@ def read_index(path: Path) -> dict[str, Any]:
 class Dataset:
     """One dataset's folder. Each part is read on use, so a stage needs only the parts that it asks for."""
 
-    def __init__(self, folder: Path) -> None:
+    moved: Mapping[str, str] = MappingProxyType({})  # where a worker finds each degradation's file, by its given name
+
+    def __init__(self, folder: Path, moved: Mapping[str, str] | None = None) -> None:
         self.folder = folder
+        self.moved = dict(moved or {})
         self._open = lru_cache(_open_array_limit())(self._map)
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return Dataset, (self.folder,)  # another process maps the arrays for itself
+    def __reduce__(self) -> tuple[type, tuple[Path, Mapping[str, str]]]:
+        return Dataset, (self.folder, self.moved)  # another process maps the arrays for itself
 
     @cached_property
     def pictures(self) -> list[StoredPicture]:
@@ -74,6 +80,10 @@ class Dataset:
         """Rows of (position in `split("train")`, top, left)."""
         return self._map("patches/index.npy")
 
+    @cached_property
+    def _chains(self) -> dict[tuple[object, ...], Chain]:
+        return {}
+
     def split(self, split: Split) -> list[StoredPicture]:
         return [picture for picture in self.pictures if picture.split == split]
 
@@ -87,16 +97,39 @@ class Dataset:
         small = self._open(f"inputs/x{scale}/{picture.file}")
         return small, self.truth(picture)[: small.shape[0] * scale, : small.shape[1] * scale]
 
-    def example(self, picture: StoredPicture, crop: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """An observation and its ground truth for scoring: the same noise every time, whole or a central crop."""
-        small, truth = self.pair(picture)
-        scale, period = self.task.scale, self.task.period
-        if crop:
-            sides = [min(length, max(crop // (scale * period), 1) * period) for length in small.shape[:2]]
-            top, left = ((length - side) // 2 for length, side in zip(small.shape[:2], sides, strict=True))
-            small = small[top : top + sides[0], left : left + sides[1]]
-            truth = truth[top * scale : (top + sides[0]) * scale, left * scale : (left + sides[1]) * scale]
-        return self.task.observe(small, np.random.default_rng(int(picture.digest, 16))), truth
+    def chain(self, scale: int, degradations: Degradations | None = None) -> Chain:
+        """The task's degradations or these others, loaded once."""
+        steps = self.task.degradations if degradations is None else degradations
+        key = (scale, *(step.model_dump_json() for step in steps))
+        if key not in self._chains:
+            here = [step.model_copy(update={"file": self.moved.get(step.file or "", step.file)}) for step in steps]
+            self._chains[key] = Chain(here, scale, "degradations")
+        return self._chains[key]
+
+    def window(
+        self, picture: StoredPicture, scale: int, top: int, left: int, height: int, width: int, margin: int = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The same part of both pictures of a pair. All lengths are in input pixels."""
+        (small, truth), lengths = self.pair(picture, scale), (top, left, height, width, margin)
+        return cut(small, *lengths), cut(truth, *(length * scale for length in lengths))
+
+    def example(
+        self, picture: StoredPicture, crop: int | None = None, degradations: Degradations | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """An observation and its 8-bit target for scoring: the same draws every time, whole or a central crop.
+
+        `degradations` take the place of the task's own, and of its noise.
+        """
+        task = self.task if degradations is None else self.task.model_copy(update={"noise": None})
+        scale, period, chain = task.scale, task.period, self.chain(task.scale, degradations)
+        whole = self.pair(picture)[0].shape[:2]
+        height, width = (min(side, max(crop // (scale * period), 1) * period) if crop else side for side in whole)
+        top, left, margin = (whole[0] - height) // 2, (whole[1] - width) // 2, chain.margin if crop else 0
+        small, truth = self.window(picture, scale, top, left, height, width, margin)
+        random = np.random.default_rng(int(picture.digest, 16))
+        if chain.steps:
+            small, truth = chain(small, truth, random, margin)
+        return task.observe(small, random), truth if truth.dtype == np.uint8 else to_uint8(to_float(truth))
 
     def training_key(self) -> str:
         """Of all that training reads. Test pictures are no part of it, so adding a test set trains nothing again."""

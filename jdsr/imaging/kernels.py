@@ -1,9 +1,11 @@
-"""The kernels of classical interpolation: bicubic, and linear demosaicing.
+"""The kernels of classical interpolation: resizing, and linear demosaicing.
 
 Demosaicing kernels have the shape (3, period, period, size, size): one for each colour and site.
 """
 
 import itertools
+from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
@@ -12,6 +14,21 @@ def cubic(distance: np.ndarray) -> np.ndarray:
     """Keys' kernel with a = -0.5."""
     x = np.abs(distance)
     return np.where(x <= 1, (1.5 * x - 2.5) * x * x + 1, np.where(x < 2, ((2.5 - 0.5 * x) * x - 4) * x + 2, 0))
+
+
+def tent(distance: np.ndarray) -> np.ndarray:
+    return np.maximum(1 - np.abs(distance), 0)
+
+
+Kernel = Literal["bicubic", "lanczos", "area", "bilinear", "aliased"]
+# Each with its reach. All are widened when they shrink, but for `aliased`, which is OpenCV's default resize.
+KERNELS: dict[Kernel, tuple[Callable[[np.ndarray], np.ndarray], int]] = {
+    "bicubic": (cubic, 2),
+    "lanczos": (lambda x: np.sinc(x) * np.sinc(x / 3) * (np.abs(x) < 3), 3),
+    "area": (lambda x: 1.0 * (np.abs(x) <= 0.5), 1),
+    "bilinear": (tent, 1),
+    "aliased": (tent, 1),
+}
 
 
 def bilinear_kernels(tile: np.ndarray) -> np.ndarray:
@@ -28,8 +45,8 @@ def bilinear_kernels(tile: np.ndarray) -> np.ndarray:
         return tile[np.ix_((row + offsets) % period, (column + offsets) % period)].reshape(-1, 3).astype(float)
 
     radius = next(r for r in itertools.count(1) if all(np.linalg.matrix_rank(mixes_around(s, r)) == 3 for s in sites))
-    tent = radius + 1.0 - np.abs(np.arange(-radius, radius + 1))
-    window = np.outer(tent, tent)
+    slope = radius + 1.0 - np.abs(np.arange(-radius, radius + 1))
+    window = np.outer(slope, slope)
     window[radius, radius] *= 1e9
     roots = np.sqrt(window).ravel()
     kernels = np.empty((3, period, period, *window.shape))

@@ -10,20 +10,21 @@ import numpy as np
 from scipy import sparse
 
 from jdsr.imaging.colour import to_uint8
-from jdsr.imaging.kernels import cubic
+from jdsr.imaging.kernels import KERNELS, Kernel
 
 BLOCK = 32  # output rows a matrix product: large enough for BLAS, small enough to skip the zeros
 
 Block = tuple[slice, slice, np.ndarray]  # output range, input range, weights
 
 
-def resize_matrix(length: int, new_length: int) -> sparse.csr_array:
+def resize_matrix(length: int, new_length: int, kernel: Kernel = "bicubic") -> sparse.csr_array:
     """The weights of one resize along one axis, with symmetric edges."""
     ratio = length / new_length
-    stretch = max(ratio, 1)
+    stretch = 1 if kernel == "aliased" else max(ratio, 1)
+    weigh, reach = KERNELS[kernel]
     centres = (np.arange(new_length)[:, None] + 0.5) * ratio - 0.5
-    taps = np.floor(centres - 2 * stretch).astype(int) + np.arange(int(np.ceil(4 * stretch)) + 2)
-    weights = cubic((centres - taps) / stretch)
+    taps = np.floor(centres - reach * stretch).astype(int) + np.arange(int(np.ceil(2 * reach * stretch)) + 2)
+    weights = weigh((centres - taps) / stretch)
     weights /= weights.sum(axis=1, keepdims=True)
     folded = taps % (2 * length)
     columns = np.minimum(folded, 2 * length - 1 - folded)
@@ -31,9 +32,9 @@ def resize_matrix(length: int, new_length: int) -> sparse.csr_array:
     return sparse.csr_array((weights.ravel(), (rows, columns.ravel())), shape=(new_length, length))
 
 
-def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+def resize(pixels: np.ndarray, height: int, width: int, kernel: Kernel = "bicubic") -> np.ndarray:
     """Resize an HWC array in one step, unrounded and in its own units. Float64 stays so; all else gives float32."""
-    return _apply(pixels, (pixels.shape[0], height), (pixels.shape[1], width), rounded=False)
+    return _apply(pixels, (pixels.shape[0], height), (pixels.shape[1], width), rounded=False, kernel=kernel)
 
 
 def shrink_to(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -71,10 +72,10 @@ def crop_to_multiple(pixels: np.ndarray, multiple: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=32)
-def _blocks(lengths: tuple[int, ...], dtype: type, gain: float) -> list[Block]:
+def _blocks(lengths: tuple[int, ...], dtype: type, gain: float, kernel: Kernel) -> list[Block]:
     matrix = sparse.eye_array(lengths[0], format="csr") * gain
     for length, new_length in pairwise(lengths):
-        matrix = resize_matrix(length, new_length) @ matrix
+        matrix = resize_matrix(length, new_length, kernel) @ matrix
     blocks = []
     for start in range(0, lengths[-1], BLOCK):
         band = matrix[start : start + BLOCK]
@@ -84,14 +85,19 @@ def _blocks(lengths: tuple[int, ...], dtype: type, gain: float) -> list[Block]:
 
 
 def _apply(
-    pixels: np.ndarray, rows: tuple[int, ...], columns: tuple[int, ...], rounded: bool, round_between: bool = False
+    pixels: np.ndarray,
+    rows: tuple[int, ...],
+    columns: tuple[int, ...],
+    rounded: bool,
+    round_between: bool = False,
+    kernel: Kernel = "bicubic",
 ) -> np.ndarray:
     dtype = np.float64 if pixels.dtype == np.float64 else np.float32
     white = np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1
     channels = pixels.shape[2]
     result = np.empty((rows[-1], columns[-1] * channels), np.uint8 if rounded else dtype)
-    column_blocks = _blocks(columns, dtype, 1)
-    for out_rows, in_rows, row_weights in _blocks(rows, dtype, 255 / white if rounded else 1):
+    column_blocks = _blocks(columns, dtype, 1, kernel)
+    for out_rows, in_rows, row_weights in _blocks(rows, dtype, 255 / white if rounded else 1, kernel):
         strip = pixels[in_rows].astype(dtype, order="C").reshape(row_weights.shape[1], -1)
         # Computed transposed, so that the second pass too is a plain product over whole rows.
         short = (strip.T @ row_weights.T).reshape(columns[0], -1)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from jdsr.datasets.store import Dataset
+from jdsr.datasets.store import Dataset, StoredPicture
 from jdsr.imaging.colour import GREY_WEIGHTS, to_float
 from jdsr.models.network import to_tensor
 from jdsr.training.recipe import Recipe
@@ -30,45 +30,45 @@ class Batches(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
         recoloured = (draws.random(recipe.batch) < recipe.recolour).tolist()
 
         size = self._dataset.patch_size
-        inputs = np.empty((len(self.samples), size // scale, size // scale, task.input_channels), np.float32)
+        side, chain = size // scale, self._dataset.chain(scale)
+        inputs = np.empty((len(self.samples), side, side, task.input_channels), np.float32)
         targets = np.empty((len(self.samples), size, size, task.output_channels), np.float32)
         for row, sample in enumerate(self.samples):
             first = (step * recipe.batch + sample) * recipe.candidates
-            pairs = [self._cut(first + offset, place, scale) for offset, place in enumerate(places[sample])]
-            pair = max(pairs, key=lambda pair: _detail(pair[0])) if len(pairs) > 1 else pairs[0]
-            small, truth = (to_float(patch) for patch in pair)
-            needs_own = task.noise or recoloured[sample]
+            found = [self._find(first + offset, place, scale) for offset, place in enumerate(places[sample])]
+            picture, top, left = max(found, key=lambda at: self._detail(scale, *at)) if found[1:] else found[0]
+            small, truth = self._dataset.window(picture, scale, top, left, side, side, chain.margin)
+            needs_own = task.noise or chain.steps or recoloured[sample]
             random = np.random.default_rng([recipe.seed, SAMPLE, step, sample]) if needs_own else draws
             if recoloured[sample]:
-                small, truth = _recolour(small, truth, random)
+                small, truth = _recolour(to_float(small), to_float(truth), random)
+            if chain.steps:
+                small, truth = chain(small, truth, random, chain.margin)
             # The CFA is sampled after turning, so its phase is the same in every patch.
-            inputs[row] = task.network_channels(task.observe(_turn(small, turns[sample]), random))
-            targets[row] = _turn(task.network_channels(truth), turns[sample])
+            inputs[row] = task.network_channels(task.observe(_turn(to_float(small), turns[sample]), random))
+            targets[row] = _turn(task.network_channels(to_float(truth)), turns[sample])
         return to_tensor(inputs), to_tensor(targets), scale
 
-    def _cut(self, position: int, place: list[float], scale: int) -> tuple[np.ndarray, np.ndarray]:
-        """The patch at a position in the endless sequence of shuffled epochs."""
+    def _find(self, position: int, place: list[float], scale: int) -> tuple[StoredPicture, int, int]:
+        """The patch at a position in the endless sequence of shuffled epochs, with its corner in input pixels."""
         patches = self._dataset.patches
         epoch, offset = divmod(position, len(patches))
         if self._order[0] != epoch:
             self._order = (epoch, np.random.default_rng([self.recipe.seed, ORDER, epoch]).permutation(len(patches)))
         picture, top, left = patches[self._order[1][offset]].tolist()
-        small, truth = self._dataset.pair(self._pictures[picture], scale)
+        small, _ = self._dataset.pair(self._pictures[picture], scale)
         side = self._dataset.patch_size // scale
         last_top, last_left = small.shape[0] - side, small.shape[1] - side
         if self.recipe.crops == "random":
             top, left = int(place[0] * (last_top + 1)), int(place[1] * (last_left + 1))
         else:
             top, left = min(top // scale, last_top), min(left // scale, last_left)
-        return (
-            small[top : top + side, left : left + side],
-            truth[top * scale : (top + side) * scale, left * scale : (left + side) * scale],
-        )
+        return self._pictures[picture], top, left
 
-
-def _detail(patch: np.ndarray) -> int:
-    green = patch[..., 1].astype(np.int16)
-    return int(np.abs(np.diff(green, axis=0)).sum() + np.abs(np.diff(green, axis=1)).sum())
+    def _detail(self, scale: int, picture: StoredPicture, top: int, left: int) -> int:
+        side = self._dataset.patch_size // scale
+        green = self._dataset.pair(picture, scale)[0][top : top + side, left : left + side, 1].astype(np.int32)
+        return int(np.abs(np.diff(green, axis=0)).sum() + np.abs(np.diff(green, axis=1)).sum())
 
 
 def _turn(patch: np.ndarray, turn: int) -> np.ndarray:
