@@ -12,7 +12,8 @@ from filelock import FileLock
 
 from jdsr.base.layout import in_workspace
 from jdsr.errors import JdsrError
-from jdsr.evaluation.scores import MODEL, VALID
+from jdsr.evaluation.protocol import LOWER_IS_BETTER
+from jdsr.evaluation.scores import MODEL, VALID, figure, rounded
 from jdsr.project.evaluations import evaluate_experiment, rival_weights
 from jdsr.registry.experiment import Experiment, aligned, are_scores_of, beaten_by, means_of, read_experiment
 from jdsr.registry.promotion import promote, roll_back
@@ -72,10 +73,10 @@ class Listed:
 
     def __init__(self, store: Store, version: Version) -> None:
         self.version, self.lineage, self.is_ensemble = version, version.lineage, False
-        self.scores = version.tagged_scores()
+        self.scores, self.lower_is_better = version.tagged_scores(), LOWER_IS_BETTER
         if (scores := stored_scores(store, version.run_id)) and are_scores_of(scores, version.lineage):
-            means = flatten({name: methods[scores.subject] for name, methods in means_of(scores).items()})
-            self.scores = {name: round(mean, 4) for name, mean in sorted(means)} | self.scores
+            means = flatten({name: rounded(methods[scores.subject]) for name, methods in means_of(scores).items()})
+            self.scores, self.lower_is_better = dict(sorted(means)) | self.scores, scores.lower_is_better
             self.lineage = version.lineage.model_copy(update={"beaten_by": beaten_by(scores)})
             self.is_ensemble = scores.subject != MODEL
 
@@ -102,6 +103,7 @@ def _details(model: Model, listed: list[Listed]) -> dict[str, Any]:
             "run_id": each.version.run_id,
             **each.lineage.model_dump(),
             "scores": each.scores,
+            "lower_is_better": each.lower_is_better,
             "scores_are_of_self_ensemble": each.is_ensemble,
         }
         for each in listed
@@ -114,6 +116,11 @@ def _remarks(model: Model, listed: list[Listed], with_decisions: bool) -> Iterat
     for each in listed:
         if each.lineage.warning:
             yield f"{each.version} is not a success: {each.lineage.warning}"
+        for metric, is_lower in each.lower_is_better.items():
+            if metric not in LOWER_IS_BETTER or metric == each.lineage.chosen_by:
+                role = "; it chooses the champion" if metric == each.lineage.chosen_by else ""
+                score = figure(metric, each.scores[f"{VALID}.{metric}"])
+                yield f"{each.version}: {score} on validation ({'lower' if is_lower else 'higher'} is better{role})"
         if each.is_ensemble:
             yield f"{each.version}: these are the scores of its self-ensemble, which it does not run when served"
     for decision in model.decisions() if with_decisions else []:

@@ -10,7 +10,7 @@ from jdsr.cli.apply import add_model_arguments
 from jdsr.errors import JdsrError
 from jdsr.evaluation.folder import Answer, find_truth, model_answers, score_folder, stored_answers
 from jdsr.evaluation.protocol import Protocol, solves
-from jdsr.settings import parse
+from jdsr.settings import load_yaml, parse
 from jdsr.task import Task
 
 MODEL_OPTIONS = ("network_file", "shrink", "self_ensemble", "demosaic", "cfa")
@@ -26,6 +26,12 @@ def score_options(parser: argparse.ArgumentParser) -> None:
         "--protocol", choices=["luma", "rgb"], default="rgb", help="default: rgb; the x4 benchmarks use luma"
     )
     parser.add_argument("--shave", type=int, default=4, metavar="N", help="pixels left out at each edge; default: 4")
+    parser.add_argument(
+        "--metric",
+        action="append",
+        metavar="M",
+        help="also measure this, as in params.yaml: lpips, or '{file: mine.py, name: ringing}'; may be repeated",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
 
     model = parser.add_argument_group("with --model")
@@ -47,7 +53,10 @@ def score_options(parser: argparse.ArgumentParser) -> None:
 
 def run_score(arguments: argparse.Namespace) -> None:
     _check_options(arguments)
-    protocol = Protocol(protocol=arguments.protocol, shave=arguments.shave)
+    metrics = [load_yaml(text, Path("--metric")) for text in arguments.metric or []]
+    protocol = parse(
+        Protocol, {"protocol": arguments.protocol, "shave": arguments.shave, "metrics": metrics}, "options"
+    )
     reuse_freed_memory()
     names = find_truth(arguments.truth)
     if arguments.model:
@@ -112,9 +121,20 @@ def _table(result: dict[str, Any], protocol: Protocol) -> str:
         result.get("degradation"),
         result.get("demosaic") and f"{result['demosaic']} first",
         result.get("self_ensemble") and "self-ensemble",
+        *(
+            f"lower {metric.column} is better"
+            for metric in protocol.metrics
+            if result["lower_is_better"][metric.column]
+        ),
         result["benchmark"] and f"recognised as {result['benchmark']}",
         f"fingerprint {result['fingerprint']}",
     ]
-    lines = [f"{name:{width}}  {row['psnr']:6.2f}  {row['ssim']:6.4f}  {row['ciede2000']:9.2f}" for name, row in rows]
+    further = {metric.column: max(len(metric.column), 9) for metric in protocol.metrics}  # with their widths
+    lines = [
+        f"{name:{width}}  {row['psnr']:6.2f}  {row['ssim']:6.4f}  {row['ciede2000']:9.2f}"
+        + "".join(f"  {row[column]:{room}.4g}" for column, room in further.items())
+        for name, row in rows
+    ]
     lines += ["; ".join(filter(None, conditions)), *(f"note: {note}" for note in result["notes"])]
-    return "\n".join([f"{'':{width}}    PSNR    SSIM  CIEDE2000", *lines])
+    headings = "".join(f"  {column:>{room}}" for column, room in further.items())
+    return "\n".join([f"{'':{width}}    PSNR    SSIM  CIEDE2000{headings}", *lines])

@@ -15,7 +15,7 @@ from jdsr.evaluation.demosaicnet import DemosaicNet
 from jdsr.evaluation.protocol import check_comparison
 from jdsr.evaluation.scores import MethodCost
 from jdsr.imaging.cfa import is_bayer
-from jdsr.imaging.colour import to_uint8
+from jdsr.imaging.colour import quantise
 from jdsr.imaging.kernels import bilinear_kernels, malvar_kernels
 from jdsr.inference.restorer import Method, Restorer
 from jdsr.models.classical import ENLARGE_HALO, Demosaic, Enlarge, pad_periodic
@@ -33,13 +33,15 @@ TIMING = f"warm CPU time on one thread, measured on a {TIMED_SIDE}-pixel square 
 
 
 class Contender:
-    """Maps a float HWC observation to 8-bit RGB. `steps` names the networks."""
+    """Maps a float HWC observation to RGB of 8 or 16 bits. `steps` names the networks."""
 
     def __init__(self, *networks: Network, ensemble: bool = False, steps: Iterable[str] = ()) -> None:
         self.networks, self.ensemble, self.steps = networks, ensemble, list(steps)
 
-    def __call__(self, observed: np.ndarray, demosaiced: dict[Network, Tensor] | None = None) -> np.ndarray:
-        return np.ascontiguousarray(to_uint8(to_array(self.restore(observed, demosaiced))[0]))
+    def __call__(
+        self, observed: np.ndarray, dtype: type = np.uint8, demosaiced: dict[Network, Tensor] | None = None
+    ) -> np.ndarray:
+        return np.ascontiguousarray(quantise(to_array(self.restore(observed, demosaiced))[0], dtype))
 
     def restore(
         self, observed: np.ndarray, demosaiced: dict[Network, Tensor] | None = None, device: torch.device | None = None

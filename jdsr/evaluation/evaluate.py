@@ -18,7 +18,15 @@ from jdsr.errors import JdsrError
 from jdsr.evaluation.contender import TIMING, Bicubic, Contender, baselines
 from jdsr.evaluation.examples import Candidate, ExampleChooser, crop_files, hardest_crop
 from jdsr.evaluation.plan import Plan
-from jdsr.evaluation.protocol import EvaluateSettings, flattered_notes, recognise, signature, solves
+from jdsr.evaluation.protocol import (
+    LOWER_IS_BETTER,
+    PSNR,
+    EvaluateSettings,
+    flattered_notes,
+    recognise,
+    signature,
+    solves,
+)
 from jdsr.evaluation.scores import (
     CROPS,
     ENSEMBLE,
@@ -50,7 +58,8 @@ class Memo(Settings):
     proof: Proof
     cost: MethodCost
     seconds_per_pixel: float
-    pictures: dict[str, dict[str, float]]  # the metrics, by a fingerprint of the input and its ground truth
+    # By a fingerprint of the input and its ground truth: the usual metrics by name, and further ones by fingerprint.
+    pictures: dict[str, dict[str, float]]
 
 
 class Evaluation:
@@ -71,6 +80,7 @@ class Evaluation:
         self.contenders = baselines(task, self.settings.demosaicers, others) | {MODEL: Contender(model, steps=[MODEL])}
         if self.settings.self_ensemble:
             self.contenders[ENSEMBLE] = Contender(model, ensemble=True, steps=[MODEL])
+        self.scorers = {metric.fingerprint(): metric.scorer("metrics") for metric in self.settings.metrics}
 
     def take_probe(self) -> Probe:
         """What today's code makes of small fixed inputs: each method with its weights, the tiling and the scoring."""
@@ -85,6 +95,8 @@ class Evaluation:
         measured = [settings.measure(truth, near, grey) for grey in (False, True)]
         for metric in measured[0]:
             probe[f"metric {metric}"] = sketch([each[metric] for each in measured], tolerance=METRIC_ROUNDING)
+        for known_as, scorer in self.scorers.items():
+            probe[f"metric {known_as}"] = sketch([scorer.probed()], tolerance=NETWORK_ROUNDING)
         probe["metrics"] = sketch([len(measured[0])], tolerance=0)  # so that a new one is noticed
         gain = paired_gain(noise[0, 0, :20, 0].tolist(), [0] * 20)
         probe["summary"] = sketch([gain.mean], gain.interval, tolerance=METRIC_ROUNDING)
@@ -122,6 +134,10 @@ class Evaluation:
             },
             inputs=plan.inputs,
             proof=Proof(code=plan.code, probe=probe),
+            further_metrics={
+                each.label: "lower" if each.lower_is_better else "higher" for each in self.scorers.values()
+            },
+            chosen_by=plan.chosen_by,
         )
         write_scores(folder, scores)
         for stale in set((folder / CROPS).glob("*.png")) - {folder / file for file in crop_files(scores)}:
@@ -141,8 +157,10 @@ class Evaluation:
         with suppress(OSError, ValueError):  # a memo that is missing or damaged is made again
             memo = Memo.model_validate_json(self._memo_path(name).read_bytes())
             if not differing_parts(memo.proof.probe, proof.probe):
+                # The memo may hold metrics that this experiment lacks, and must keep their proof with them.
+                proof = Proof(code=proof.code, probe=proof.probe | memo.proof.probe)
                 if memo.proof.code == proof.code:
-                    return memo
+                    return memo.model_copy(update={"proof": proof})
                 pictures = memo.pictures  # other code gives the same scores, but perhaps at another speed
         cost, seconds = self.contenders[name].cost(), self.contenders[name].seconds_per_pixel()
         return Memo(proof=proof, cost=cost, seconds_per_pixel=seconds, pictures=pictures)
@@ -178,27 +196,37 @@ class Evaluation:
         key = hash_value([picture.digest, picture.grey, truth.shape, pixel_digest(observed)])
         outputs: dict[str, np.ndarray] = {}
         demosaiced: dict[Network, Tensor] = {}
+        columns = {each: each for each in LOWER_IS_BETTER} | {each: one.label for each, one in self.scorers.items()}
         for name, memo in memos.items():
-            if key not in memo.pictures:
-                outputs[name] = self.contenders[name](observed, demosaiced)
-                memo.pictures[key] = self.settings.measure(truth, outputs[name], picture.grey)
+            known = memo.pictures.setdefault(key, {})
+            if lacking := columns.keys() - known.keys():
+                outputs[name] = self.contenders[name](observed, truth.dtype.type, demosaiced)
+                if lacking & LOWER_IS_BETTER.keys():
+                    known |= self.settings.measure(truth, outputs[name], picture.grey)
+                for each in lacking & self.scorers.keys():
+                    known[each] = self.settings.measure_by(self.scorers[each], truth, outputs[name])
             methods[name].seconds.append(memo.seconds_per_pixel * observed[..., 0].size)
-            for metric, value in memo.pictures[key].items():
-                methods[name].metrics.setdefault(metric, []).append(value)
+            for each, column in columns.items():
+                methods[name].metrics.setdefault(column, []).append(known[each])
         psnr = {name: method.psnr[-1] for name, method in methods.items()}
         rival = max((name for name in psnr if name not in OWN_KINDS), key=psnr.__getitem__)
-        kept = {name: outputs.get(name) for name in (rival, MODEL)}
+        kept, dtype = {name: outputs.get(name) for name in (rival, MODEL)}, truth.dtype.type
 
         def shown() -> tuple[np.ndarray, ...]:
-            return *(self.contenders[name](observed) if each is None else each for name, each in kept.items()), truth
+            return *(self.contenders[name](observed, dtype) if it is None else it for name, it in kept.items()), truth
 
         return Candidate(picture.id, rival, psnr[MODEL], psnr[MODEL] - psnr[rival], picture.grey, shown)
 
 
 def score_validation(
-    networks: dict[str, Network], others: dict[str, Network], dataset: Dataset, settings: EvaluateSettings
-) -> dict[str, float]:
-    """Each plain network's mean PSNR on the validation split, and that of every baseline, `others` included.
+    networks: dict[str, Network],
+    others: dict[str, Network],
+    dataset: Dataset,
+    settings: EvaluateSettings,
+    metric: str = PSNR,
+) -> tuple[dict[str, float], bool]:
+    """The mean on the validation split of each plain network and of every baseline, `others` included; and whether
+    lower is better.
 
     A promotion is decided on these, so they never see a test picture.
     """
@@ -213,14 +241,22 @@ def score_validation(
             )
     dataset.verify(pictures)
 
-    def mean_psnr(contender: Contender) -> float:
+    scorer = next((each.scorer("choose_by") for each in settings.metrics if each.column == metric), None)
+
+    def measure(truth: np.ndarray, output: np.ndarray, grey: bool) -> float:
+        if scorer:
+            return settings.measure_by(scorer, truth, output)
+        return settings.psnr(truth, output, grey) if metric == PSNR else settings.measure(truth, output, grey)[metric]
+
+    def mean(contender: Contender) -> float:
         values = []
         for picture in pictures:
             observed, truth = dataset.example(picture, settings.crop)
             settings.check_size(f"{picture.source}/{picture.id}", truth)
-            values.append(settings.psnr(truth, contender(observed), picture.grey))
+            values.append(measure(truth, contender(observed, truth.dtype.type), picture.grey))
         return fmean(values)
 
     contenders = {name: Contender(network) for name, network in networks.items()}
     contenders |= baselines(dataset.task, settings.demosaicers, others)
-    return {name: mean_psnr(contender) for name, contender in contenders.items()}
+    means = {name: mean(contender) for name, contender in contenders.items()}
+    return means, scorer.lower_is_better if scorer else LOWER_IS_BETTER[metric]

@@ -12,9 +12,8 @@ from tqdm import tqdm
 from jdsr.base.hashing import hash_value
 from jdsr.datasets.store import pixel_digest
 from jdsr.errors import JdsrError
-from jdsr.evaluation.protocol import Protocol, flattered_notes, recognise, signature
+from jdsr.evaluation.protocol import LOWER_IS_BETTER, Protocol, flattered_notes, in_8_bits, recognise, signature
 from jdsr.files.read import find_pictures, printable, read_picture
-from jdsr.imaging.colour import to_float, to_uint8
 from jdsr.task import Task
 
 # From a picture's name and ground truth to a result, which may lack a few of the last rows and columns.
@@ -31,6 +30,9 @@ def find_truth(folder: Path) -> list[Path]:
 def score_folder(folder: Path, answer: Answer, protocol: Protocol) -> dict[str, Any]:
     """The means and each picture's scores. If any picture cannot be scored, all such are named and no mean is given."""
     pictures, digests, signatures, flattered, problems = {}, [], [], [], []
+    scorers = protocol.scorers("--metric")
+    for scorer in scorers:
+        scorer.probed()  # so that a faulty one is named once, not for each picture
     for name in tqdm(find_truth(folder), unit="picture", disable=None, leave=False):
         try:
             truth, grey = _read(folder / name)
@@ -38,7 +40,8 @@ def score_folder(folder: Path, answer: Answer, protocol: Protocol) -> dict[str, 
             output = answer(name, truth)
             protocol.check_size(str(folder / name), output)
             covered = truth[: output.shape[0], : output.shape[1]]
-            pictures[printable(name.as_posix())] = protocol.measure(covered, output, grey)
+            further = {scorer.label: protocol.measure_by(scorer, covered, output) for scorer in scorers}
+            pictures[printable(name.as_posix())] = protocol.measure(covered, output, grey) | further
         except (JdsrError, MemoryError) as error:
             no_memory = f"{folder / name}: out of memory; close other programs, or crop the picture"
             problems.append(no_memory if isinstance(error, MemoryError) else str(error))
@@ -52,7 +55,8 @@ def score_folder(folder: Path, answer: Answer, protocol: Protocol) -> dict[str, 
     rows = list(pictures.values())
     return {
         **{metric: fmean(row[metric] for row in rows) for metric in rows[0]},
-        **protocol.model_dump(),
+        "lower_is_better": LOWER_IS_BETTER | {scorer.label: scorer.lower_is_better for scorer in scorers},
+        **protocol.model_dump(exclude={"metrics"}),
         "fingerprint": hash_value(sorted(digests)),
         "benchmark": recognise(signatures),
         "notes": flattered_notes(flattered),
@@ -101,5 +105,4 @@ def stored_answers(folder: Path, truth_names: list[Path], multiple: int, suffix:
 
 def _read(path: Path) -> tuple[np.ndarray, bool]:
     picture = read_picture(path)
-    rgb = picture.rgb()
-    return rgb if rgb.dtype == np.uint8 else to_uint8(to_float(rgb)), picture.grey
+    return in_8_bits(picture.rgb()), picture.grey

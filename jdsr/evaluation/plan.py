@@ -11,7 +11,7 @@ from jdsr.base.own_code import OwnCode
 from jdsr.datasets.store import Dataset, StoredPicture, pixel_digest
 from jdsr.errors import JdsrError
 from jdsr.evaluation.examples import crops_are_whole
-from jdsr.evaluation.protocol import EvaluateSettings
+from jdsr.evaluation.protocol import PSNR, EvaluateSettings
 from jdsr.evaluation.scores import START, VALID, Scores, read_scores
 
 
@@ -38,6 +38,7 @@ class Plan:
     trained: dict[str, Trained]  # the model, its start, and what it is compared with, each by its row's name
     demonstration: bool
     notes: list[str]
+    chosen_by: str = PSNR
 
     @cached_property
     def sets(self) -> dict[str, list[StoredPicture]]:
@@ -55,14 +56,18 @@ class Plan:
         }
         return {
             "pictures": hash_value([pictures, self.dataset.task.model_dump(mode="json", exclude_defaults=True)]),
-            "settings": hash_value(self.settings.model_dump(exclude={"compare_with"}, exclude_defaults=True)),
+            "settings": hash_value(
+                self.settings.model_dump(exclude={"compare_with", "metrics"}, exclude_defaults=True)
+            ),
+            **{f"metric {metric.column}": metric.fingerprint() for metric in self.settings.metrics},
             **{f"weights of {name}": trained.fingerprint for name, trained in self.trained.items()},
         }
 
     @cached_property
     def code(self) -> dict[str, str]:
-        # Networks are loaded by their file's name, so no import leads to them.
-        return hash_code(SOURCE_ROOT / "jdsr/evaluation/evaluate.py", *(SOURCE_ROOT / "jdsr/models").glob("*.py"))
+        # Networks and metrics are loaded by name, so no import leads to them.
+        named = [*(SOURCE_ROOT / "jdsr/models").glob("*.py"), SOURCE_ROOT / "jdsr/imaging/measures.py"]
+        return hash_code(SOURCE_ROOT / "jdsr/evaluation/evaluate.py", *named)
 
     def earlier_scores(self, folder: Path) -> Scores | None:
         """The scores in this folder, if they are whole and of these very inputs. Their proof is yet to be checked."""

@@ -2,20 +2,28 @@
 
 import json
 from collections.abc import Sequence
+from operator import not_
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from jdsr.errors import JdsrError
 from jdsr.imaging.cfa import is_bayer
-from jdsr.imaging.colour import GREY_WEIGHTS, luma
+from jdsr.imaging.colour import GREY_WEIGHTS, luma, to_float, to_uint8
 from jdsr.imaging.metrics import WINDOW, ciede2000, psnr, ssim
-from jdsr.settings import Settings
+from jdsr.imaging.scorer import Metric, Scorer
+from jdsr.settings import Settings, parse
 from jdsr.task import Task
 
-PEAK = 255
+PSNR = "psnr"
+LOWER_IS_BETTER = {PSNR: False, "ssim": False, "ciede2000": True}  # the metrics that are always measured
+# These stand beside the metrics in pictures.csv, or in the JSON of `jdsr score`.
+OTHER_COLUMNS = (
+    *("set", "picture", "classical_psnr", "gain", "demonstration", "protocol", "shave", "fingerprint", "benchmark"),
+    *("notes", "pictures", "outputs", "model", "demosaic", "self_ensemble", "degradation", "task", "lower_is_better"),
+)
 NO_COMPARISON = "jdsr/models/classical.py"  # what `compare_with` held in 0.2.0, where it could not be left out
 
 BENCHMARKS = Path(__file__).with_name("benchmarks.json")
@@ -24,10 +32,28 @@ TOLERANCE = 0.2  # of a signature, in 8-bit levels
 
 
 class Protocol(Settings):
-    """Takes 8-bit HWC RGB. `grey` says that the ground truth's file had one channel."""
+    """Takes HWC RGB, both of 8 bits or both of 16. `grey` says that the ground truth's file had one channel."""
 
     protocol: Literal["luma", "rgb"] = "rgb"
     shave: int = Field(4, ge=0)  # pixels left out at each edge
+    metrics: tuple[Metric, ...] = Field((), exclude_if=not_)  # besides those that are always measured
+
+    @field_validator("metrics", mode="before")
+    @classmethod
+    def _further_ones(cls, metrics: object) -> object:
+        listed = metrics if isinstance(metrics, list | tuple) else [metrics]
+        return [metric for metric in listed if metric not in (None, *LOWER_IS_BETTER)]
+
+    @field_validator("metrics")
+    @classmethod
+    def _check_columns(cls, metrics: tuple[Metric, ...]) -> tuple[Metric, ...]:
+        columns = [*LOWER_IS_BETTER, *OTHER_COLUMNS, *(metric.column for metric in metrics)]
+        if taken := next((column for column in columns if columns.count(column) > 1), None):
+            raise ValueError(f"there is a column '{taken}' already; give this metric a `label` of its own")
+        return metrics
+
+    def scorers(self, where: str) -> list[Scorer]:
+        return [metric.scorer(where) for metric in self.metrics]
 
     @property
     def least_side(self) -> int:
@@ -45,16 +71,20 @@ class Protocol(Settings):
             )
 
     def measure(self, truth: np.ndarray, output: np.ndarray, grey: bool) -> dict[str, float]:
-        """Every metric. To add one, add it here."""
+        """The metrics that are always measured."""
         planes = self._planes(truth, grey), self._planes(output, grey)
         return {
-            "psnr": psnr(*planes, PEAK),
-            "ssim": ssim(*planes, PEAK),
+            PSNR: psnr(*planes, _peak(truth)),
+            "ssim": ssim(*planes, _peak(truth)),
             "ciede2000": ciede2000(self.shaved(truth), self.shaved(output)),
         }
 
+    def measure_by(self, scorer: Scorer, truth: np.ndarray, output: np.ndarray) -> float:
+        """A further metric. It sees colour under either protocol."""
+        return scorer(self.shaved(output), self.shaved(truth))
+
     def psnr(self, truth: np.ndarray, output: np.ndarray, grey: bool) -> float:
-        return psnr(self._planes(truth, grey), self._planes(output, grey), PEAK)
+        return psnr(self._planes(truth, grey), self._planes(output, grey), _peak(truth))
 
     def is_flattered(self, truth: np.ndarray, grey: bool) -> bool:
         """Whether this is a grey picture in a colour file, whose errors luma's studio range makes smaller."""
@@ -69,7 +99,15 @@ class Protocol(Settings):
         if self.protocol == "rgb":
             return rgb
         # The benchmarks score a grey file on its own values, without squeezing them into the studio range.
-        return (rgb @ GREY_WEIGHTS)[..., None] if grey else luma(rgb / PEAK) * PEAK
+        return (rgb @ GREY_WEIGHTS)[..., None] if grey else luma(rgb / _peak(rgb)) * _peak(rgb)
+
+
+def _peak(pixels: np.ndarray) -> int:
+    return np.iinfo(pixels.dtype).max
+
+
+def in_8_bits(pixels: np.ndarray) -> np.ndarray:
+    return pixels if pixels.dtype == np.uint8 else to_uint8(to_float(pixels))
 
 
 class EvaluateSettings(Protocol):
@@ -102,6 +140,21 @@ class EvaluateSettings(Protocol):
         return super().describe() + (f", central {self.crop}-pixel crops" if self.crop else "")
 
 
+def read_scoring(entry: dict[str, Any], where: str) -> tuple[EvaluateSettings, str]:
+    """An experiment's `evaluate` block, with the metric that chooses its champions added, and that metric's column."""
+    block = entry.get("evaluate") or {}
+    settings = parse(EvaluateSettings, block, f"{where}.evaluate")
+    for stage in ("register", "train"):
+        if asked := (entry.get(stage) or {}).get("choose_by"):
+            metric = parse(Metric, asked, f"{where}.{stage}.choose_by")
+            columns = [*LOWER_IS_BETTER, *(each.column for each in settings.metrics)]
+            if metric not in settings.metrics and metric not in [Metric(name=column) for column in columns]:
+                metrics = [*settings.metrics, metric]
+                settings = parse(EvaluateSettings, block | {"metrics": metrics}, f"{where}.{stage}.choose_by")
+            return settings, metric.column
+    return settings, PSNR
+
+
 def solves(one: Task, task: Task) -> bool:
     """Whether a network for `one` takes this task's input to its output, whatever degradation it was trained on."""
     inputs = [each.tile.tolist() if each.cfa else None for each in (one, task)]
@@ -131,7 +184,7 @@ def flattered_notes(names: list[str]) -> list[str]:
 def signature(rgb: np.ndarray, grey: bool) -> list[float]:
     """Height, width, whether the file is grey, each quarter's brightness, and the RMS step between rows."""
     height, width = (length - length % MULTIPLE for length in rgb.shape[:2])
-    brightness = rgb[:height, :width] @ GREY_WEIGHTS.astype(np.float32)
+    brightness = in_8_bits(rgb[:height, :width]) @ GREY_WEIGHTS.astype(np.float32)
     quarters = brightness.reshape(2, height // 2, 2, width // 2).mean(axis=(1, 3), dtype=np.float64).ravel()
     sharpness = np.sqrt(np.square(np.diff(brightness, axis=0)).mean(dtype=np.float64))
     return [height, width, int(grey), *(round(float(value), 2) for value in (*quarters, sharpness))]

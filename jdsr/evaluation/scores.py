@@ -8,6 +8,7 @@ import csv
 import io
 import json
 from collections.abc import Sequence
+from operator import not_
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
@@ -18,7 +19,7 @@ from pydantic import Field
 from jdsr.base.atomic import read_json, write_bytes
 from jdsr.base.probe import Proof
 from jdsr.errors import JdsrError
-from jdsr.evaluation.protocol import EvaluateSettings
+from jdsr.evaluation.protocol import LOWER_IS_BETTER, OTHER_COLUMNS, PSNR, EvaluateSettings
 from jdsr.settings import Settings
 from jdsr.task import Task
 
@@ -97,6 +98,7 @@ class SetScores(Settings):
     gains: dict[str, Gain]  # the model's PSNR over each rival's
     examples: list[Example]
     notes: list[str] = Field(default_factory=list)
+    degradation: str | None = Field(None, exclude_if=not_)  # its name in `evaluate.degradations`, for a set SET+NAME
 
 
 class Scores(Settings):
@@ -113,6 +115,21 @@ class Scores(Settings):
     origins: dict[str, Origin] = Field(default_factory=dict)  # of each step that has a weights file
     inputs: dict[str, str] = Field(default_factory=dict)  # from `Plan.inputs`
     proof: Proof | None = None  # of our code
+    further_metrics: dict[str, Literal["lower", "higher"]] = Field(default_factory=dict, exclude_if=not_)  # is better
+    chosen_by: str = Field(PSNR, exclude_if=lambda metric: metric == PSNR)  # the metric that chooses champions
+
+    @property
+    def lower_is_better(self) -> dict[str, bool]:
+        """Of every metric, in the order of the columns."""
+        return LOWER_IS_BETTER | {metric: better == "lower" for metric, better in self.further_metrics.items()}
+
+    def metric_key(self, metric: str) -> str | None:
+        """A further metric's fingerprint. The usual metrics have none, and nor has one that was not measured."""
+        return self.inputs.get(f"metric {metric}")
+
+    def best(self, set_name: str, methods: Sequence[str], metric: str) -> str:
+        choose = min if self.lower_is_better[metric] else max
+        return choose(methods, key=lambda name: fmean(self.sets[set_name].methods[name].metrics[metric]))
 
     @property
     def subject(self) -> str:
@@ -121,13 +138,18 @@ class Scores(Settings):
 
     def best_classical(self, set_name: str) -> str:
         classical = [name for name, cost in self.costs.items() if cost.kind == "classical"]
-        return max(classical, key=lambda name: fmean(self.sets[set_name].methods[name].psnr))
+        return self.best(set_name, classical, PSNR)
+
+
+def figure(metric: str, value: float, decimals: int = 2) -> str:
+    """A score with its unit, or else with its metric's name."""
+    return f"{value:.{decimals}f} dB" if metric == PSNR else f"{metric} {value:.{decimals + 2}g}"
 
 
 def write_scores(folder: Path, scores: Scores) -> None:
     """A file that is right already is left untouched."""
     means = {
-        set_name: {name: _rounded(method.means) for name, method in scored.methods.items()}
+        set_name: {name: rounded(method.means) for name, method in scored.methods.items()}
         for set_name, scored in scores.sets.items()
     }
     texts = {
@@ -160,7 +182,7 @@ def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def describe_scores(scores: Scores) -> str:
-    """For the terminal: each set's PSNR, and the gain over every rival."""
+    """For the terminal: each set's PSNR with the gain over every rival, and the metrics that were asked for."""
     lines = [scores.settings.describe(), *(f"  note: {note}" for note in scores.notes)]
     for name, scored in scores.sets.items():
         ensemble = scored.methods.get(ENSEMBLE)
@@ -168,6 +190,11 @@ def describe_scores(scores: Scores) -> str:
         lines.append(f"  {name}: {scored.methods[MODEL].means['psnr']:.2f} dB{also}")
         for rival, gain in scored.gains.items():
             lines.append(f"    {gain.describe()} over {rival}{': the model LOSES to it' if gain.mean < 0 else ''}")
+        rivals = list(scored.gains)
+        for metric in dict.fromkeys(each for each in (*scores.further_metrics, scores.chosen_by) if each != PSNR):
+            best, better = scores.best(name, rivals, metric), "lower" if scores.lower_is_better[metric] else "higher"
+            ours, theirs = (scored.methods[method].means[metric] for method in (MODEL, best))
+            lines.append(f"    {figure(metric, ours)} ({better} is better); the best other is {best}, {theirs:.4g}")
         lines += [f"    note: {note}" for note in scored.notes]
     return "\n".join(lines)
 
@@ -179,8 +206,8 @@ def _picture_table(scores: Scores) -> str:
         for index, picture in enumerate(scored.pictures):
             values = {name: column[index] for name, column in model.metrics.items()}
             values |= {"classical_psnr": classical.psnr[index], "gain": model.psnr[index] - classical.psnr[index]}
-            names = {"set": _as_text(set_name), "picture": _as_text(picture)}
-            rows.append({**names, **_rounded(values), "demonstration": scores.demonstration})
+            names = {"set": as_text(set_name), "picture": as_text(picture)}
+            rows.append({**names, **rounded(values), "demonstration": scores.demonstration})
     text = io.StringIO()
     writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     writer.writeheader()
@@ -188,10 +215,12 @@ def _picture_table(scores: Scores) -> str:
     return text.getvalue()
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
     """A spreadsheet would run a name that starts like a formula."""
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
-def _rounded(values: dict[str, float]) -> dict[str, float]:
-    return {name: round(value, 4) for name, value in values.items()}
+def rounded(values: dict[str, float]) -> dict[str, float]:
+    """To four decimals. A further metric may be tiny, so it keeps six digits instead."""
+    fixed = (*LOWER_IS_BETTER, *OTHER_COLUMNS)
+    return {name: round(value, 4) if name in fixed else float(f"{value:.6g}") for name, value in values.items()}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jdsr.imaging import metrics
-from jdsr.imaging.colour import to_uint8
+from jdsr.imaging.colour import quantise
 
 __all__ = ["ciede2000", "lpips", "psnr", "ssim"]
 
@@ -20,7 +20,7 @@ class ciede2000:
     lower_is_better = True
 
     def __call__(self, output: np.ndarray, truth: np.ndarray) -> float:
-        return metrics.ciede2000(to_uint8(truth), to_uint8(output))
+        return metrics.ciede2000(quantise(truth, np.uint16), quantise(output, np.uint16))
 
 
 class lpips:

@@ -5,6 +5,7 @@ The tests hold them to scikit-image's, whose CIEDE2000 takes nine times as long.
 
 import itertools
 import math
+from functools import cache
 from math import radians
 
 import numpy as np
@@ -21,7 +22,6 @@ REACH = WINDOW - 1
 CHUNK = 16_384  # pixels at once: few enough to stay in the processor's cache
 TINY = 1e-20
 
-LINEAR = srgb_to_linear(np.arange(256) / 255).astype(np.float32)
 RGB_TO_XYZ = np.array([[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]])
 D65 = np.array([[0.95047], [1], [1.08883]])
 RGB_TO_RELATIVE_XYZ = (RGB_TO_XYZ / D65).astype(np.float32)
@@ -82,7 +82,7 @@ class _Tile:
 
 
 def ciede2000(truth: np.ndarray, output: np.ndarray) -> float:
-    """The mean over the pixels of two 8-bit HWC sRGB pictures. About 1 is the least that the eye can see."""
+    """The mean over the pixels of two 8- or 16-bit HWC sRGB pictures. About 1 is the least that the eye can see."""
     height, width = truth.shape[:2]
     step = max(CHUNK // width, 1)
     parts = (slice(top, top + step) for top in range(0, height, step))
@@ -118,8 +118,15 @@ def lab_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.sqrt(in_lightness**2 + in_chroma**2 + in_hue**2 + rotation * in_chroma * in_hue)
 
 
+@cache
+def _linear_light(dtype: np.dtype) -> np.ndarray:
+    """For each value of this type."""
+    white = np.iinfo(dtype).max
+    return srgb_to_linear(np.arange(white + 1) / white).astype(np.float32)
+
+
 def _lab(rgb: np.ndarray) -> np.ndarray:
-    xyz = RGB_TO_RELATIVE_XYZ @ LINEAR.take(rgb).reshape(-1, 3).T
+    xyz = RGB_TO_RELATIVE_XYZ @ _linear_light(rgb.dtype).take(rgb).reshape(-1, 3).T
     # NumPy vectorises exp and log, but not cbrt.
     x, y, z = np.where(xyz > 0.008856, np.exp(np.log(xyz + TINY) / 3), 7.787 * xyz + 16 / 116)
     return np.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)])

@@ -12,11 +12,11 @@ from jdsr.base.own_code import BUILT_IN
 from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
 from jdsr.evaluation.plan import Plan, Trained
-from jdsr.evaluation.protocol import EvaluateSettings
+from jdsr.evaluation.protocol import EvaluateSettings, read_scoring
 from jdsr.evaluation.scores import ENSEMBLE, MODEL, START, Scores, write_scores
 from jdsr.project.resolve import weights_path
 from jdsr.project.starts import earlier_experiment, find_start
-from jdsr.settings import Params, parse
+from jdsr.settings import Params
 from jdsr.training.record import WEIGHTS, read_whole
 
 if TYPE_CHECKING:
@@ -40,7 +40,8 @@ def evaluate_experiment(params: Params, experiment: str) -> Scores:
     scores = plan.earlier_scores(folder)
     if not (scores and scores.proof) or scores.proof.changed_parts(plan.code, lambda: load().take_probe()):
         return load().run(folder)
-    scores = scores.model_copy(update={"demonstration": plan.demonstration, "settings": plan.settings})
+    labels = {"demonstration": plan.demonstration, "settings": plan.settings, "chosen_by": plan.chosen_by}
+    scores = scores.model_copy(update=labels)
     write_scores(folder, scores)
     return scores
 
@@ -102,18 +103,20 @@ def _read_plan(params: Params, experiment: str) -> Plan:
                 found[START] = trained(start.path)
         if START not in found:
             notes.append(f"the start is not scored, since {start_from} is not known to be what this run began from")
+    settings, chosen_by = read_scoring(entry, where)
     return Plan(
         dataset=Dataset(dataset_folder(params.get(str, f"{where}.dataset"))),
-        settings=_settings(params, experiment),
+        settings=settings,
         trained=found | {MODEL: trained(weights[experiment])},
         demonstration=params.get(bool, "active.demonstration"),
         notes=notes,
+        chosen_by=chosen_by,
     )
 
 
 def _settings(params: Params, experiment: str) -> EvaluateSettings:
     where = f"active.experiments.{experiment}"
-    return parse(EvaluateSettings, params.get(dict[str, Any], where).get("evaluate") or {}, f"{where}.evaluate")
+    return read_scoring(params.get(dict[str, Any], where), where)[0]
 
 
 def _experiments_weights(params: Params) -> dict[str, Path]:

@@ -9,8 +9,9 @@ from jdsr.base.hashing import hash_file, hash_value
 from jdsr.base.layout import dataset_folder, evaluate_folder, train_folder
 from jdsr.datasets.store import Dataset, fingerprint
 from jdsr.errors import JdsrError
-from jdsr.evaluation.protocol import EvaluateSettings
-from jdsr.evaluation.scores import ENSEMBLE, MODEL, VALID, Scores, read_scores
+from jdsr.evaluation.protocol import LOWER_IS_BETTER, PSNR, EvaluateSettings, read_scoring
+from jdsr.evaluation.scores import ENSEMBLE, MODEL, VALID, Scores, figure, read_scores
+from jdsr.imaging.scorer import Metric
 from jdsr.registry.versions import Lineage
 from jdsr.settings import Params, Settings, parse
 from jdsr.task import Task
@@ -21,12 +22,15 @@ from jdsr.training.record import WEIGHTS, read_whole
 # baseline would not: promotion sees any other change of the scoring in that baseline's score.
 SCORING_REVISION = "3031cded68b34c5c"
 ROUNDING = 1e-3  # scores this close are one score, measured on two machines
+# A task's other keys enter `jdsr.validation` only where they are set, so that stored fingerprints stay true.
+FIRST_TASK_KEYS = {"scale", "cfa", "channels", "shrink", "step", "extra_scales", "blur", "noise"}
 
 Means = dict[str, dict[str, dict[str, float]]]  # by set, method and measure
 
 
 class RegisterSettings(Settings):
     promote: bool = False  # try `jdsr promote` once on each new version; a refusal does not fail the pipeline
+    choose_by: Metric | None = None  # what a champion must be best in; by default `train.choose_by`, or else PSNR
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Experiment:
     network_file: str | None  # None where the weights say
     trusted_files: set[str]  # the network files of all experiments, which may be run
     evaluate: EvaluateSettings
+    chosen_by: str  # the column of the metric that chooses champions
     register: RegisterSettings
     rival_weights: Callable[[], dict[str, Path]]  # of `compare_with` and of the start, by their names in the scores
 
@@ -49,6 +54,7 @@ class Experiment:
 def read_experiment(params: Params, name: str, rival_weights: Callable[[Params, str], dict[str, Path]]) -> Experiment:
     where = f"active.experiments.{name}"
     entry, entries = params.get(dict[str, Any], where), params.get(dict[str, dict], "active.experiments").values()
+    evaluate, chosen_by = read_scoring(entry, where)
     return Experiment(
         name=name,
         profile=params.get(str, "active.name"),
@@ -56,7 +62,8 @@ def read_experiment(params: Params, name: str, rival_weights: Callable[[Params, 
         dataset=Dataset(dataset_folder(params.get(str, f"{where}.dataset"))),
         network_file=(entry.get("network") or {}).get("file"),
         trusted_files={file for each in entries if (file := (each.get("network") or {}).get("file"))},
-        evaluate=parse(EvaluateSettings, entry.get("evaluate") or {}, f"{where}.evaluate"),
+        evaluate=evaluate,
+        chosen_by=chosen_by,
         register=parse(RegisterSettings, entry.get("register") or {}, f"{where}.register"),
         rival_weights=lambda: rival_weights(params, name),
     )
@@ -64,7 +71,10 @@ def read_experiment(params: Params, name: str, rival_weights: Callable[[Params, 
 
 def _validation_key(pictures: str, task: Task, settings: EvaluateSettings, is_ensemble: bool) -> str:
     scoring = settings.model_dump(mode="json", include={"protocol", "shave", "crop"}) | {"self_ensemble": is_ensemble}
-    return hash_value([pictures, task.model_dump(mode="json"), scoring, SCORING_REVISION])
+    degrading = task.model_dump(mode="json", exclude_defaults=True) | task.model_dump(
+        mode="json", include=FIRST_TASK_KEYS
+    )
+    return hash_value([pictures, degrading, scoring, SCORING_REVISION])
 
 
 def validation_of(scores: Scores) -> str:
@@ -76,16 +86,27 @@ def means_of(scores: Scores) -> Means:
     return {name: {method: each.means for method, each in one.methods.items()} for name, one in scores.sets.items()}
 
 
-def rivals_of(scores: Scores) -> dict[str, float]:
-    """The validation PSNR of every method but the model and its self-ensemble."""
+def are_alike(metric: str, one: float, other: float) -> bool:
+    """Whether these are one score, measured on two machines. A further metric may have any scale."""
+    return abs(one - other) <= ROUNDING * (1 if metric in LOWER_IS_BETTER else abs(one) / 10)
+
+
+def beats(score: float, other: float, lower_is_better: bool) -> bool:
+    return score < other if lower_is_better else score > other
+
+
+def rivals_of(scores: Scores, metric: str) -> dict[str, float]:
+    """The validation score of every method but the model and its self-ensemble."""
     methods = scores.sets[VALID].methods
-    return {name: method.means["psnr"] for name, method in methods.items() if name not in (MODEL, ENSEMBLE)}
+    return {name: method.means[metric] for name, method in methods.items() if name not in (MODEL, ENSEMBLE)}
 
 
 def beaten_by(scores: Scores) -> str:
     """The best rival on the validation pictures, unless the model beats it."""
-    name, psnr = max(rivals_of(scores).items(), key=lambda rival: rival[1])
-    return "" if scores.sets[VALID].methods[scores.subject].means["psnr"] > psnr else f"{name} ({psnr:.2f} dB)"
+    metric = scores.chosen_by
+    rival = scores.best(VALID, list(rivals_of(scores, metric)), metric)
+    ours, theirs = (scores.sets[VALID].methods[method].means[metric] for method in (scores.subject, rival))
+    return "" if beats(ours, theirs, scores.lower_is_better[metric]) else f"{rival} ({figure(metric, theirs)})"
 
 
 def are_scores_of(scores: Scores, lineage: Lineage) -> bool:
@@ -124,6 +145,7 @@ class Outputs:
             classical_psnr=self.means[VALID][scores.best_classical(VALID)]["psnr"],
             failure=self.record.failure or "",
             beaten_by=beaten_by(scores),
+            chosen_by="" if scores.chosen_by == PSNR else scores.chosen_by,
         )
 
 
@@ -144,6 +166,7 @@ def model_card(outputs: Outputs, lineage: Lineage) -> str:
         f"**Scores** ({scores.settings.describe()}).",
         # As code, because MLflow sets a Markdown table's cells with no space between them.
         f"```\n{aligned(_score_rows(outputs))}\n```",
+        f"Champions are chosen by `{lineage.chosen_by}` on `{VALID}`." if lineage.chosen_by else "",
         "The self-ensemble averages over flips. This version is served without it." if ENSEMBLE in scores.costs else "",
         "**Limits.** Trained and scored on simulated inputs. Other blur, noise or compression will score lower, "
         "and restored detail is an estimate, not evidence.",
@@ -153,13 +176,19 @@ def model_card(outputs: Outputs, lineage: Lineage) -> str:
 
 def _score_rows(outputs: Outputs) -> list[list[str]]:
     """For each set: the model, its self-ensemble, the best classical method and the best of all others."""
-    rows = [["Pictures", "Method", "PSNR (dB)", "SSIM"]]
+    scores = outputs.scores
+    further = [
+        each for each in dict.fromkeys([*scores.further_metrics, scores.chosen_by]) if each not in (PSNR, "ssim")
+    ]
+    headings = [f"{each} ({'lower' if scores.lower_is_better[each] else 'higher'} is better)" for each in further]
+    rows = [["Pictures", "Method", "PSNR (dB)", "SSIM", *headings]]
     for name, methods in outputs.means.items():
-        best = max((each for each in methods if each not in (MODEL, ENSEMBLE)), key=lambda each: methods[each]["psnr"])
-        for method in dict.fromkeys([MODEL, ENSEMBLE, best, outputs.scores.best_classical(name)]):
+        best = scores.best(name, [each for each in methods if each not in (MODEL, ENSEMBLE)], scores.chosen_by)
+        for method in dict.fromkeys([MODEL, ENSEMBLE, best, scores.best_classical(name)]):
             if means := methods.get(method):
                 label = "this version" if method == MODEL else method
-                rows.append([name, label, f"{means['psnr']:.2f}", f"{means['ssim']:.4f}"])
+                figures = [f"{means[each]:.4g}" for each in further]
+                rows.append([name, label, f"{means['psnr']:.2f}", f"{means['ssim']:.4f}", *figures])
     return rows
 
 

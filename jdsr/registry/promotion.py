@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from jdsr.base.code import hash_source
 from jdsr.errors import JdsrError
-from jdsr.evaluation.scores import MODEL, START
-from jdsr.registry.experiment import ROUNDING, Experiment, are_scores_of, rivals_of
+from jdsr.evaluation.protocol import PSNR
+from jdsr.evaluation.scores import MODEL, START, VALID, Scores, figure
+from jdsr.registry.experiment import ROUNDING, Experiment, are_alike, are_scores_of, beats, rivals_of
 from jdsr.registry.lock import ModelLock
 from jdsr.registry.package import own_files
 from jdsr.registry.versions import (
@@ -136,9 +137,11 @@ def _carry_out(store: Store, model: Model, decision: Decision) -> None:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Mean PSNRs, all on the same validation pictures."""
+    """Means of one metric, all on the same validation pictures."""
 
-    psnr: float
+    metric: str
+    lower_is_better: bool
+    score: float
     rivals: dict[str, float]
     source: str
 
@@ -149,36 +152,64 @@ def _judge(store: Store, model: Model, version: Version, experiment: Experiment 
     try:
         champions = {f"champion version {n}": model.version(n) for n in [model.aliases.get(CHAMPION)] if n}
         validation = experiment.validation() if experiment else version.lineage.validation
-        comparison = _recorded(store, version, champions, validation) or _score(store, version, champions, experiment)
+        recorded = _recorded(store, version, champions, validation, experiment)
+        comparison = recorded or _score(store, version, champions, experiment)
     except JdsrError as error:
         return False, f"it cannot be compared: {error}"
-    beaten = {rival: comparison.psnr > psnr for rival, psnr in comparison.rivals.items()}
+    metric, score = comparison.metric, comparison.score
+    beaten = {rival: beats(score, theirs, comparison.lower_is_better) for rival, theirs in comparison.rivals.items()}
     verdicts = [
-        f"{'beats' if beaten[rival] else 'does not beat'} {rival} ({psnr:.3f} dB)"
-        for rival, psnr in comparison.rivals.items()
+        f"{'beats' if beaten[rival] else 'does not beat'} {rival} ({figure(metric, theirs, 3)})"
+        for rival, theirs in comparison.rivals.items()
     ]
-    reason = f"{comparison.psnr:.3f} dB {' and '.join(verdicts)} on validation {validation}, {comparison.source}"
+    reason = f"{figure(metric, score, 3)} {' and '.join(verdicts)} on validation {validation}, {comparison.source}"
     return all(beaten.values()), reason
 
 
-def _recorded(store: Store, version: Version, champions: dict[str, Version], validation: str) -> Comparison | None:
+def _recorded(
+    store: Store, version: Version, champions: dict[str, Version], validation: str, experiment: Experiment | None
+) -> Comparison | None:
     """None unless all were scored on these pictures, by code that gave the classical baseline the same score."""
     lineage, scores = version.lineage, stored_scores(store, version.run_id)
-    are_alike = all(
+    are_comparable = all(
         each.lineage.validation == validation and abs(each.lineage.classical_psnr - lineage.classical_psnr) <= ROUNDING
         for each in (version, *champions.values())
     )
-    if not (are_alike and scores and scores.subject == MODEL and are_scores_of(scores, lineage)):
+    if not (are_comparable and scores and scores.subject == MODEL and are_scores_of(scores, lineage)):
         return None
-    rivals = {label: champion.lineage.valid_psnr for label, champion in champions.items()} | rivals_of(scores)
-    return Comparison(lineage.valid_psnr, rivals, "as recorded")
+    metric = experiment.chosen_by if experiment else scores.chosen_by
+    if experiment:
+        today = {each.column: each.fingerprint() for each in experiment.evaluate.metrics}
+        if today.get(metric) != scores.metric_key(metric):
+            return None
+    rivals = {}
+    for label, champion in champions.items():
+        if (theirs := _recorded_score(store, champion, metric, scores)) is None:
+            return None
+        rivals[label] = theirs
+    score = lineage.valid_psnr if metric == PSNR else scores.sets[VALID].methods[MODEL].means[metric]
+    return Comparison(metric, scores.lower_is_better[metric], score, rivals | rivals_of(scores, metric), "as recorded")
+
+
+def _recorded_score(store: Store, champion: Version, metric: str, ours: Scores) -> float | None:
+    """None unless it was measured just as in `ours`."""
+    if metric == PSNR:
+        return champion.lineage.valid_psnr
+    theirs = stored_scores(store, champion.run_id)
+    if not (
+        theirs and are_scores_of(theirs, champion.lineage) and theirs.metric_key(metric) == ours.metric_key(metric)
+    ):
+        return None
+    baselines = (each.sets[VALID].methods[each.best_classical(VALID)].means[metric] for each in (ours, theirs))
+    return theirs.sets[VALID].methods[MODEL].means[metric] if are_alike(metric, *baselines) else None
 
 
 def _score(store: Store, version: Version, champions: dict[str, Version], experiment: Experiment | None) -> Comparison:
     """The version, the champion, today's baselines and the version's own start, on today's pictures."""
     if experiment is None:
         raise JdsrError(
-            "it and the champion were scored on different validation data, or its own plain scores are not stored; "
+            "it and the champion were scored on different validation data or by different metrics, "
+            "or its own plain scores are not stored; "
             f"to score again, run this in a project whose active profile has the experiment {version.name}"
         )
     from jdsr.evaluation.evaluate import score_validation
@@ -191,8 +222,9 @@ def _score(store: Store, version: Version, champions: dict[str, Version], experi
     others = {name: _load(name, path, experiment) for name, path in files.items()}
     versions = {str(version): version} | champions
     networks = {label: _load_version(store, each, experiment) for label, each in versions.items()}
-    psnr = score_validation(networks, others, experiment.dataset, experiment.evaluate)
-    return Comparison(psnr.pop(str(version)), psnr, "scored again")
+    metric = experiment.chosen_by
+    means, lower_is_better = score_validation(networks, others, experiment.dataset, experiment.evaluate, metric)
+    return Comparison(metric, lower_is_better, means.pop(str(version)), means, "scored again")
 
 
 def _load(label: str, weights: Path, experiment: Experiment) -> "Network":

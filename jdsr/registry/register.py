@@ -13,7 +13,7 @@ from jdsr.base.atomic import read_json, write_json
 from jdsr.base.hashing import hash_file
 from jdsr.errors import JdsrError
 from jdsr.evaluation.scores import MODEL, SCORES, START, Scores
-from jdsr.registry.experiment import ROUNDING, Experiment, Outputs, means_of, model_card, validation_of
+from jdsr.registry.experiment import ROUNDING, Experiment, Outputs, are_alike, means_of, model_card, validation_of
 from jdsr.registry.lock import ModelLock
 from jdsr.registry.package import PACKAGED_WEIGHTS, write_package
 from jdsr.registry.promotion import promote
@@ -138,9 +138,17 @@ def _log_start(store: Store, run_id: str, outputs: Outputs) -> None:
 
 
 def _agree(one: Scores, other: Scores) -> bool:
-    first, second = (dict(flatten(means_of(each))) for each in (one, other))
-    alike = validation_of(one) == validation_of(other) and first.keys() == second.keys()
-    return alike and all(abs(first[name] - second[name]) <= ROUNDING for name in first)
+    def terms(scores: Scores) -> tuple:
+        metrics = {metric: scores.metric_key(metric) for metric in scores.further_metrics}
+        return validation_of(scores), scores.chosen_by, metrics
+
+    first, second = (dict(flatten(means_of(each), separator="/")) for each in (one, other))
+    return terms(one) == terms(other) and first.keys() == second.keys() and _still_hold(first, second)
+
+
+def _still_hold(earlier: dict[str, float], now: dict[str, float]) -> bool:
+    """Of scores by SET/METHOD/MEASURE."""
+    return all(name in now and are_alike(name.rpartition("/")[2], it, now[name]) for name, it in earlier.items())
 
 
 def _log_scores(store: Store, run: Any, outputs: Outputs, earlier: Scores | None) -> None:
@@ -151,7 +159,7 @@ def _log_scores(store: Store, run: Any, outputs: Outputs, earlier: Scores | None
     logged = {name: value for name, value in run.data.metrics.items() if name.count("/") == 2 and math.isfinite(value)}
     steps = [point.step for name in logged for point in store.client.get_metric_history(run_id, name)]
     step, tags = max(steps, default=outputs.record.best_step), {}
-    if any(name not in means or abs(value - means[name]) > ROUNDING for name, value in logged.items()):
+    if not _still_hold(logged, means):
         if earlier and SCORING_TAG not in run.data.tags:  # 0.2.0 named no protocol
             tags[f"{SCORING_TAG}.step_{step}"] = earlier.settings.describe()
         step, points = step + 1, dict.fromkeys(logged, math.nan) | means
@@ -175,7 +183,8 @@ def _create_version(store: Store, run_id: str, outputs: Outputs) -> int:
 def _update_version(store: Store, version: Version, outputs: Outputs, is_rescored: bool) -> None:
     """The same weights may have been evaluated anew: on other pictures, by another protocol or beside other methods."""
     client, number, old = store.client, str(version.number), version.lineage
-    changes = outputs.lineage.model_dump(include={"valid_psnr", "classical_psnr", "beaten_by", "failure", "validation"})
+    scored = {"valid_psnr", "classical_psnr", "beaten_by", "chosen_by", "failure", "validation"}
+    changes = outputs.lineage.model_dump(include=scored)
     for name in ("valid_psnr", "classical_psnr"):
         if abs(changes[name] - getattr(old, name)) <= ROUNDING:
             del changes[name]

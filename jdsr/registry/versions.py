@@ -50,6 +50,7 @@ class Lineage(Settings):
     classical_psnr: float
     failure: str = ""  # why the training counts as failed
     beaten_by: str = ""  # the best other method on the validation pictures, if the version does not beat it
+    chosen_by: str = ""  # the metric behind `beaten_by`, unless that is PSNR
 
     def tags(self) -> dict[str, str]:
         values = {name: value for name, value in self.model_dump().items() if value not in (None, "")}
@@ -58,7 +59,8 @@ class Lineage(Settings):
     @property
     def warning(self) -> str:
         """Why this is no success, or nothing."""
-        rival = self.beaten_by or ("the classical baseline" if self.valid_psnr <= self.classical_psnr else "")
+        is_behind = self.valid_psnr <= self.classical_psnr and not self.chosen_by
+        rival = self.beaten_by or ("the classical baseline" if is_behind else "")
         faults = [self.failure and f"its training failed: {self.failure}", rival and f"it does not beat {rival}"]
         return "; ".join(fault.rstrip(".") for fault in faults if fault)
 

@@ -78,7 +78,7 @@ def test_validation_agrees_with_the_stage_and_needs_no_test_picture(tmp_path):
     methods = run(tmp_path, block).sets["valid"].methods
     assert methods["model"].psnr != methods["model, self-ensemble"].psnr
     (dataset.folder / "truth" / dataset.split("test")[0].file).unlink()
-    assert score_validation({"it": network}, {}, dataset, EvaluateSettings(**block)) == pytest.approx(
+    assert score_validation({"it": network}, {}, dataset, EvaluateSettings(**block))[0] == pytest.approx(
         {"it": methods["model"].means["psnr"], "bicubic": methods["bicubic"].means["psnr"]}
     )
     with pytest.raises(JdsrError, match="other does x2 from RGGB"):

@@ -245,3 +245,31 @@ def test_automatic_promotion_survives_a_refusal_and_respects_a_rollback():
     jdsr("promote", NAME, "--rollback")
     jdsr("register", NAME)
     assert champion() == 1
+
+
+def test_another_metric_chooses_the_champion(capsys):
+    # Blurring loses in PSNR and wins by this measure.
+    Path("mine.py").write_text("def rough(output, truth):\n    return abs(output[1:] - output[:-1]).mean()\n")
+    add_champion(GOOD)
+    set_param(
+        f"active.experiments.{NAME}.train.choose_by", {"file": "mine.py", "name": "rough", "lower_is_better": True}
+    )
+    add_champion(BLURRY)
+    add_champion(2 * BLURRY)
+    add_version(BETTER)
+    refused(r"rough \S+ does not beat champion version 3 \(rough \S+\) and does not beat bicubic")
+    model = registered()
+    assert [each.reason.rpartition(", ")[2] for each in model.decisions()[1:3]] == ["scored again", "as recorded"]
+    assert [bool(each.lineage.warning) for each in model.versions.values()] == [False, False, False, True]
+    assert "rough (lower is better)" in mlflow_client().get_model_version(NAME, "3").description
+    logged = mlflow_client().get_run(model.version(3).run_id).data.metrics["valid/model/rough"]
+    capsys.readouterr()
+    jdsr("models")
+    assert f"version 3: rough {logged:.4g} on validation (lower is better; it chooses" in capsys.readouterr().out
+
+    Path("mine.py").write_text("def rough(output, truth):\n    return -abs(output[1:] - output[:-1]).mean()\n")
+    jdsr("promote", NAME)
+    assert champion() == 4 and registered().decisions()[-1].reason.endswith("scored again")
+    set_param(f"active.experiments.{NAME}.register", {"choose_by": "psnr"})
+    jdsr("register", NAME)
+    assert not registered().version(4).lineage.warning and not registered().version(4).lineage.chosen_by
