@@ -13,6 +13,13 @@ class JdsrError(Exception):
     """A problem that the user can mend. The message names the file or key, the cause and the fix."""
 
 
+def refuse_all(faults: list[str], headline: str, most: int = 20) -> None:
+    """One error for many files, so that they need not be mended one run at a time."""
+    if faults:
+        more = [f"and {len(faults) - most:,} more"] if faults[most:] else []
+        raise JdsrError("\n".join([headline, *faults[:most], *more]))
+
+
 def describe(error: JdsrError | OSError) -> str:
     if isinstance(error, OSError) and error.errno in DISK_FULL:
         where = f"{error.filename}: " if error.filename else ""

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field, SerializerFunctionWrapHandler, field_validator, model_serializer, model_validator
 
 from jdsr.base.own_code import OwnCode
+from jdsr.errors import JdsrError
 from jdsr.imaging.cfa import Pattern, cfa_tile, sample_mosaic
 from jdsr.imaging.chain import Degradations
 from jdsr.imaging.colour import linear_to_srgb, luma, srgb_to_linear, to_float, to_uint8
@@ -32,7 +33,7 @@ class Task(Settings):
     scale: Scale
     cfa: Pattern | None = None
     channels: Literal["rgb", "luma"] = "rgb"
-    shrink: Literal["bicubic", "progressive"] = "bicubic"
+    shrink: Literal["bicubic", "progressive", "captured"] = "bicubic"  # captured: the inputs are files too
     step: float = Field(1.25, ge=1.05, le=2)  # of the progressive shrink
     extra_scales: tuple[Scale, ...] = ()  # also trained, by networks that enlarge first
     blur: float = Field(0, ge=0, le=8)  # the lens: a Gaussian's sigma in ground-truth pixels, in linear light
@@ -52,6 +53,11 @@ class Task(Settings):
             raise ValueError("a mosaic is restored to colour; set channels to rgb, or cfa to null")
         if len(set(self.scales)) < len(self.scales):
             raise ValueError("extra_scales repeats a scale; name each once, and leave out `scale` itself")
+        if self.is_captured and (self.blur or self.extra_scales):
+            raise ValueError("captured inputs are not made from their targets; remove blur and extra_scales")
+        self.check_fit(self.degradations)
+        if self.is_captured and self.cfa and self.noise:
+            raise ValueError("noise is added before the CFA, which a captured mosaic has passed; remove it")
         if any(step.shrinks for step in self.degradations) and (self.blur or self.shrink != "bicubic"):
             raise ValueError("the shrink among the degradations replaces `shrink` and `blur`; remove it, or those two")
         return self
@@ -61,9 +67,19 @@ class Task(Settings):
         """So a task without any is written as it always was, in weights files and in the keys of stored work."""
         return {key: value for key, value in dump(self).items() if key != "degradations" or value}
 
+    def check_fit(self, steps: Degradations) -> None:
+        if self.is_captured and self.cfa and steps:
+            raise ValueError("degradations act before the CFA, which a captured mosaic has passed; remove them")
+        if self.is_captured and any(step.shrinks for step in steps):
+            raise ValueError("captured inputs are small already; remove the shrink from the degradations")
+
     def own_code(self) -> list[OwnCode]:
         """The user's files behind the degradations. Only making data needs them, and never applying a model."""
         return [own for step in self.degradations if (own := step.own_code())]
+
+    @property
+    def is_captured(self) -> bool:
+        return self.shrink == "captured"
 
     @property
     def scales(self) -> tuple[int, ...]:
@@ -89,7 +105,8 @@ class Task(Settings):
 
     def describe(self) -> str:
         cfa = self.cfa if isinstance(self.cfa, str) else "custom"
-        shrink = "one bicubic step" if self.shrink == "bicubic" else f"progressive steps of {self.step:g}"
+        progressive = f"progressive steps of {self.step:g}"
+        shrink = {"bicubic": "one bicubic step", "progressive": progressive, "captured": "captured pairs"}[self.shrink]
         parts = [
             f"x{self.scale} from {f'{cfa} mosaics' if self.cfa else self.channels}",
             "" if any(step.shrinks for step in self.degradations) else shrink,
@@ -106,6 +123,8 @@ class Task(Settings):
 
         from jdsr.imaging.resize import crop_to_multiple, shrink_bicubic, shrink_progressive
 
+        if self.is_captured:
+            raise JdsrError("this model's inputs were captured, so they cannot be made; choose a way with --shrink")
         truth = crop_to_multiple(truth, scale * self.period)
         if self.blur:
             light = gaussian_filter(srgb_to_linear(to_float(truth)), (self.blur, self.blur, 0))
@@ -120,6 +139,8 @@ class Task(Settings):
         The degradations are no part of this: a `Chain` runs them first.
         """
         rgb = to_float(small)
+        if self.is_captured and self.cfa:
+            return rgb[..., :1]  # a mosaic already
         if self.noise:
             rgb = self.noise.add(rgb, random)
         return sample_mosaic(rgb, self.tile) if self.cfa else rgb

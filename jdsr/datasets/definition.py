@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
 from jdsr.base.layout import dataset_folder
 from jdsr.datasets.selection import Source
 from jdsr.datasets.sources.local import FolderSource, SampleSource
+from jdsr.datasets.sources.pairs import PairsSource
 from jdsr.datasets.sources.published import PublishedSource
 from jdsr.datasets.sources.raise_photos import RaiseSource
 from jdsr.datasets.store import Dataset, fingerprint, read_index
@@ -19,6 +20,7 @@ from jdsr.task import Task
 
 KINDS: dict[str, type[Source]] = {
     "folder": FolderSource,
+    "pairs": PairsSource,
     "published": PublishedSource,
     "raise": RaiseSource,
     "scikit-image": SampleSource,
@@ -85,6 +87,17 @@ class DatasetSettings(Settings):
     prepare: PrepareSettings = PrepareSettings()
     task: Task
     patches: PatchSettings
+
+    @model_validator(mode="after")
+    def _check_pairs(self) -> Self:
+        are_pairs = {isinstance(source, PairsSource) for source in self.sources.values()}
+        if len(are_pairs) > 1:
+            raise ValueError("mixes captured pairs with pictures to shrink; give each kind a dataset of its own")
+        if are_pairs == {True} and not self.task.is_captured:
+            raise ValueError("the inputs of pairs are read, and not shrunk; set task.shrink to captured")
+        if are_pairs == {False} and self.task.is_captured:
+            raise ValueError("`shrink: captured` needs sources of kind pairs; use those, or set task.shrink to bicubic")
+        return self
 
 
 def read_dataset(params: Params, name: str) -> DatasetSettings:

@@ -23,7 +23,7 @@ CROP_MARGIN = 0.2  # the best of many alignments flatters a pair, so it must clo
 
 def make_thumbnail(pixels: np.ndarray) -> str:
     """Grey levels, as the hex of big-endian 16-bit numbers."""
-    levels = resize(pixels, THUMBNAIL, THUMBNAIL) @ GREY_WEIGHTS
+    levels = resize(pixels, THUMBNAIL, THUMBNAIL) @ GREY_WEIGHTS / (257 if pixels.dtype == np.uint16 else 1)
     return (levels.clip(0, 255) * 257).astype(">u2").tobytes().hex()
 
 

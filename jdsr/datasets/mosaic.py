@@ -10,6 +10,7 @@ from jdsr.base.atomic import write_json
 from jdsr.base.hashing import hash_value
 from jdsr.base.probe import Probe
 from jdsr.datasets.cache import DataRuntime, link, on_cores, run_all, save_array
+from jdsr.datasets.captured import take_inputs
 from jdsr.datasets.file_hashes import UNREADABLE, recall
 from jdsr.datasets.probes import dump_probe, generations, probe_shrink
 from jdsr.datasets.store import FORMAT, Dataset, StoredPicture, array_digest, damaged, pixel_digest, refuse_damaged
@@ -52,8 +53,8 @@ class ShrinkJob:
 def make_inputs(folder: Path, task: Task, runtime: DataRuntime) -> None:
     dataset = Dataset(folder)
     _check_sizes(dataset.pictures, task)
-    probes, digests = {}, {}
-    for scale in task.scales:
+    probes, digests = {}, take_inputs(dataset, task, runtime) if task.is_captured else {}
+    for scale in () if task.is_captured else task.scales:
         probes[scale] = probe_shrink(task, scale, runtime)
         cache = InputCache(task, scale, probes[scale], runtime)
         found = cache.find(dataset.pictures)

@@ -106,8 +106,8 @@ def write_contact_sheet(path: Path, dataset: Dataset, index: np.ndarray, patch_s
     across, down = 2 * side + 4 * GAP, side + 3 * GAP
     sheet = np.full((-(-len(chosen) // COLUMNS) * down, COLUMNS * across, 3), 255, np.uint8)
     for number, (picture, top, left) in enumerate(chosen):
-        corner = (top // task.scale, left // task.scale)
-        small, truth = dataset.window(pictures[picture], task.scale, *corner, small_side, small_side, chain.margin)
+        top, left = (start // task.scale // task.period * task.period for start in (top, left))  # in the CFA's phase
+        small, truth = dataset.window(pictures[picture], task.scale, top, left, small_side, small_side, chain.margin)
         small, truth = chain(small, truth, random, chain.margin)
         observed = task.observe(small, random)
         given = _visible(observed, task).repeat(task.scale, axis=0).repeat(task.scale, axis=1)

@@ -39,6 +39,7 @@ MAX_LISTED = 20
 class Kept:
     entry: Entry
     truth: Truth
+    input: Truth | None = None  # of a captured pair
 
 
 LeftOut = list[tuple[Entry, str]]
@@ -53,7 +54,8 @@ def prepare(
     entries = [entry for entry in fetched.entries if entry not in judged]
     failures = _make_missing(entries, downloads, cache, mapper or on_cores(runtime.workers))
     kept, unusable = _filter(entries, failures, settings.min_side, cache)
-    _check_share(fetched.entries, unusable, settings.max_left_out)
+    kept, unusable = _pair_up(kept, unusable, judged)
+    _check_share([entry for entry in fetched.entries if entry.role != "input"], unusable, settings.max_left_out)
     _show(unusable)
     kept, leaked = _drop_leaks(kept, settings.leak_similarity, cache)
     _show(leaked)
@@ -73,7 +75,8 @@ def prepare(
     # With these, `select` can put the arrays into another machine's cache.
     probe = probe_parts((part for entry in fetched.entries for part in truth_parts(entry)), runtime)
     about |= {"circumstances": circumstances, "probe": dump_probe(probe)}
-    left_out = sorted([*unusable, *leaked, *judged.items()], key=lambda item: (item[0].source, item[0].id))
+    earlier = [(entry, why) for entry, why in judged.items() if entry.role != "input"]
+    left_out = sorted([*unusable, *leaked, *earlier], key=lambda item: (item[0].source, item[0].id))
     _write(output, kept, left_out, about)
 
 
@@ -107,12 +110,27 @@ def _filter(
     for entry in entries:
         if not (truth := found.get(entry)):
             left_out.append((entry, failures[cache.arrays(entry)[0]]))
-        elif min(truth.height, truth.width) < min_side:
+        elif min(truth.height, truth.width) < min_side and entry.role != "input":
             size = f"{truth.width}x{truth.height}{' once halved' if entry.halvings else ''}"
             left_out.append((entry, f"too small: {size}, and prepare.min_side is {min_side}"))
         else:
             kept.append(Kept(entry, truth))
     return kept, left_out
+
+
+def _pair_up(kept: list[Kept], unusable: LeftOut, judged: dict[Entry, str]) -> tuple[list[Kept], LeftOut]:
+    """Give each captured target its input. From here on a pair is one picture, and is left out as a whole."""
+    inputs = {(each.entry.source, each.entry.id): each.truth for each in kept if each.entry.role == "input"}
+    reasons = {(e.source, e.id): why for e, why in judged.items()}
+    reasons |= {(e.source, e.id): f"its input {e.path}: {why}" for e, why in unusable if e.role == "input"}
+    paired, left_out = [], [(entry, why) for entry, why in unusable if entry.role != "input"]
+    for picture in kept:
+        entry, key = picture.entry, (picture.entry.source, picture.entry.id)
+        if entry.role == "target" and key not in inputs:
+            left_out.append((entry, reasons[key]))
+        elif entry.role != "input":
+            paired.append(replace(picture, input=inputs.get(key)))
+    return paired, left_out
 
 
 def _check_share(entries: list[Entry], unusable: LeftOut, limit: float) -> None:
@@ -146,7 +164,7 @@ def _hold_out_strips(pictures: list[Kept], min_side: int) -> list[Kept]:
     """Validate a handful of photographs on their own edges. Lending a whole one would later change its split."""
     result = [picture for picture in pictures if picture.entry.split == "test"]
     train = [picture for picture in pictures if picture.entry.split == "train"]
-    if len(train) <= MAX_STRIPS:
+    if len(train) <= MAX_STRIPS and not any(picture.input for picture in train):
         result += [part for picture in train for part in _cut_strip(picture, min_side)]
     if all(picture.entry.split != "valid" for picture in result):
         raise JdsrError("no picture is left for validation; add photographs, or a source with `split: valid`")
@@ -170,19 +188,19 @@ def _show(left_out: LeftOut, most: int = MAX_LISTED) -> None:
 
 
 def _write(output: Path, pictures: list[Kept], left_out: LeftOut, about: dict[str, object]) -> None:
-    stored = []
-    for picture in pictures:
-        entry, truth = picture.entry, picture.truth
-        file = f"{truth.digest}.npy"
+    def store(entry: Entry, truth: Truth, input: Truth | None = None) -> dict[str, object]:
+        # With its input's digest, since one target may have been captured in several ways.
+        file = f"{truth.digest}-{input.digest}.npy" if input else f"{truth.digest}.npy"
         link(truth.array, output / file)
-        stored.append(
-            StoredPicture(
-                entry.id, entry.source, entry.split, file, truth.height, truth.width, truth.grey, truth.digest
-            )
-        )
+        facts = (entry.id, entry.source, entry.split, file, truth.height, truth.width, truth.grey, truth.digest)
+        stored = StoredPicture(*facts, input.digest if input else None)
+        return {key: value for key, value in asdict(stored).items() if value is not None}
+
+    inputs = [store(picture.entry, picture.input) for picture in pictures if picture.input]
     index = {
         "format": FORMAT,
-        "pictures": [asdict(picture) for picture in stored],
+        "pictures": [store(picture.entry, picture.truth, picture.input) for picture in pictures],
+        **({"inputs": inputs} if inputs else {}),
         "left_out": [{"id": e.id, "source": e.source, "split": e.split, "reason": reason} for e, reason in left_out],
         **about,
     }

@@ -32,12 +32,14 @@ ROUNDING = 2e-3  # about one value in a hundred off by one level
 # Raise a part's number for a change of results that its probe cannot see, such as one for a single camera.
 REVISIONS = {
     **{"png": 1, "jpeg": 1, "tiff": 1, "webp": 1, "bmp": 1, "raw": 1, "other": 1},
-    **{"halve": 1, "fraction": 1, "thumbnail": 1, "rules": 1, "shrink": 1, "patches": 1},
+    **{"depth": 1, "halve": 1, "fraction": 1, "thumbnail": 1, "rules": 1, "shrink": 1, "patches": 1},
 }
 
 
 def truth_parts(entry: Entry) -> tuple[str, ...]:
     """The parts that make this picture's ground truth."""
+    if entry.role:
+        return entry.file_kind, "depth"
     return (entry.file_kind, *["halve"] * (entry.halvings >= 1), *["fraction"] * (entry.halvings % 1 > 0))
 
 
@@ -51,6 +53,10 @@ def probe_parts(parts: Iterable[str], runtime: DataRuntime) -> Probe:
 
 def probe_shrink(task: Task, scale: int, runtime: DataRuntime) -> Probe:
     def take() -> Probe:
+        if task.is_captured:
+            from jdsr.datasets.captured import fit_input
+
+            return {"captured": _of_pixels(fit_input(_scene(71, 53)[..., :1], task))}
         return {f"x{scale}": _of_pixels(task.make_small(_scene(64 * scale + 7, 48 * scale + 5), scale))}
 
     return _remembered("shrink", [task.model_dump(mode="json"), scale], runtime, take)
@@ -146,6 +152,14 @@ def _probe_other_files() -> Probe:
     return {"code": Sketch(sums=[int(hash_value(hash_code(PACKAGE / "files/read.py"))[:12], 16)], tolerance=0)}
 
 
+def _probe_depth() -> Probe:
+    from jdsr.datasets.truth import as_captured
+
+    files = ("png_16_bits.png", "png_grey.png", "tiff_12_bits.tiff", "tiff_16_bits.tiff")
+    read = {f"{file} as {role}": as_captured(PICTURES / file, role) for file in files for role in ("input", "target")}
+    return {name: sketch(pixels, pixels.shape, tolerance=0) for name, (pixels, _) in read.items()}
+
+
 def _probe_halving(*counts: float) -> Probe:
     from jdsr.datasets.truth import halve
 
@@ -182,6 +196,7 @@ def _probe_rules() -> Probe:
 
 PROBES: dict[str, Callable[[], Probe]] = {
     "other": _probe_other_files,
+    "depth": _probe_depth,
     "halve": partial(_probe_halving, 1, 2),
     "fraction": partial(_probe_halving, 0.5, 0.8),
     "thumbnail": _probe_thumbnail,

@@ -39,7 +39,7 @@ def select(sources: Sources, earlier: Selection | None = None) -> Selection:
     )
     counts: Counter[str] = Counter()
     for entry in selection.entries:
-        counts[entry.split] += entry.count
+        counts[entry.split] += entry.count * (entry.role != "input")
     print(f"Selected {counts['train']:,} training, {counts['valid']:,} validation and {counts['test']:,} test pictures")
     for note in selection.notes:
         print(f"note: {note}")

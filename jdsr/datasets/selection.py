@@ -5,7 +5,7 @@ from abc import abstractmethod
 from dataclasses import asdict, dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -56,6 +56,7 @@ class Entry:
     count: int = 1
     pixels: int = 0  # an estimate for each picture, for the disk check alone
     kind: str | None = None  # of a file whose content belies its suffix
+    role: Literal["input", "target"] | None = None  # in a captured pair, whose two entries have one id
 
     @property
     def file_kind(self) -> str:

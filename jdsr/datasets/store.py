@@ -1,4 +1,6 @@
-"""Reading a prepared dataset. Pictures are 8-bit HWC RGB arrays, memory-mapped and never decoded again.
+"""Reading a prepared dataset. Pictures are HWC arrays, memory-mapped and never decoded again.
+
+They are 8-bit RGB, but captured pairs keep 16 bits, and a captured mosaic has one channel.
 
 truth/index.json        the pictures          truth/FILE            ground truth
 inputs/index.json       the task, digests     inputs/xSCALE/FILE    the small picture, before the CFA and noise
@@ -43,6 +45,7 @@ class StoredPicture:
     width: int
     grey: bool  # the original had one channel
     digest: str  # of the ground truth's pixels
+    input_digest: str | None = None  # of a captured input's, which lies beside the ground truth under that name
 
 
 def read_index(path: Path) -> dict[str, Any]:
@@ -65,6 +68,11 @@ class Dataset:
     @cached_property
     def pictures(self) -> list[StoredPicture]:
         return [StoredPicture(**picture) for picture in read_index(self.folder / "truth/index.json")["pictures"]]
+
+    @cached_property
+    def captured(self) -> list[StoredPicture]:
+        """The inputs of captured pairs, as they were read. Each has the id of its target."""
+        return [StoredPicture(**picture) for picture in read_index(self.folder / "truth/index.json").get("inputs", [])]
 
     @cached_property
     def task(self) -> Task:
@@ -102,6 +110,10 @@ class Dataset:
         steps = self.task.degradations if degradations is None else degradations
         key = (scale, *(step.model_dump_json() for step in steps))
         if key not in self._chains:
+            try:
+                self.task.check_fit(steps)
+            except ValueError as error:
+                raise JdsrError(f"{self.folder}: {error}") from None
             here = [step.model_copy(update={"file": self.moved.get(step.file or "", step.file)}) for step in steps]
             self._chains[key] = Chain(here, scale, "degradations")
         return self._chains[key]
@@ -116,7 +128,14 @@ class Dataset:
     def example(
         self, picture: StoredPicture, crop: int | None = None, degradations: Degradations | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """An observation and its 8-bit target for scoring: the same draws every time, whole or a central crop.
+        """As `exact_example`, with the target rounded to the 8 bits in which results are scored."""
+        observed, truth = self.exact_example(picture, crop, degradations)
+        return observed, truth if truth.dtype == np.uint8 else to_uint8(to_float(truth))
+
+    def exact_example(
+        self, picture: StoredPicture, crop: int | None = None, degradations: Degradations | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """An observation and its target, of any type: the same draws every time, whole or a central crop.
 
         `degradations` take the place of the task's own, and of its noise.
         """
@@ -125,11 +144,13 @@ class Dataset:
         whole = self.pair(picture)[0].shape[:2]
         height, width = (min(side, max(crop // (scale * period), 1) * period) if crop else side for side in whole)
         top, left, margin = (whole[0] - height) // 2, (whole[1] - width) // 2, chain.margin if crop else 0
+        if task.is_captured:  # a mosaic must keep its phase
+            top, left = top - top % period, left - left % period
         small, truth = self.window(picture, scale, top, left, height, width, margin)
         random = np.random.default_rng(int(picture.digest, 16))
         if chain.steps:
             small, truth = chain(small, truth, random, margin)
-        return task.observe(small, random), truth if truth.dtype == np.uint8 else to_uint8(to_float(truth))
+        return task.observe(small, random), truth
 
     def training_key(self) -> str:
         """Of all that training reads. Test pictures are no part of it, so adding a test set trains nothing again."""
@@ -196,7 +217,7 @@ def refuse_damaged(files: list[Path]) -> None:
 
 def fingerprint(pictures: list[StoredPicture]) -> str:
     """Equal for equal pixels, whatever their names or order."""
-    return hash_value(sorted(picture.digest for picture in pictures))
+    return hash_value(sorted(picture.digest + (picture.input_digest or "") for picture in pictures))
 
 
 @cache

@@ -26,6 +26,12 @@ def ground_truth(file: Path, halvings: float, step: float) -> tuple[np.ndarray, 
     return pixels.repeat(3, axis=2) if grey else pixels, grey
 
 
+def as_captured(file: Path, role: str) -> tuple[np.ndarray, bool]:
+    """One side of a pair, at its own depth. An input keeps its one channel, since it may be a mosaic."""
+    picture = read_picture(file)
+    return picture.rgb() if role == "target" else picture.pixels, picture.grey
+
+
 def halve(pixels: np.ndarray, halvings: float, step: float) -> np.ndarray:
     """From any depth to 8 bits."""
     for _ in range(int(halvings)):

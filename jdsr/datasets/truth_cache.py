@@ -58,7 +58,8 @@ class TruthCache:
 
     def array(self, entry: Entry, generation: str) -> Path:
         """Named by content and recipe alone, so datasets and renamed files share it."""
-        return self.folder / f"{hash_value([generation, entry.sha256, float(entry.halvings), entry.step])}.npy"
+        recipe = [entry.role] if entry.role else [float(entry.halvings), entry.step]
+        return self.folder / f"{hash_value([generation, entry.sha256, *recipe])}.npy"
 
     def arrays(self, entry: Entry) -> list[Path]:
         return [self.array(entry, generation) for generation in self.generations(*truth_parts(entry))]
@@ -95,7 +96,8 @@ def whole_truths(arrays: list[Path]) -> dict[Path, Truth]:
 
 def make_truth(job: TruthJob) -> str | None:
     """Fill the cache, or return why the picture is unusable. That is not cached, since the cause may pass."""
-    from jdsr.datasets.truth import TooSmall, ground_truth  # SciPy is slow to import, and `select` decodes nothing
+    # On use: SciPy is slow to import, and `select` decodes nothing.
+    from jdsr.datasets.truth import TooSmall, as_captured, ground_truth
 
     entry, file = job.entry, job.original
     if entry.sha256 != UNREADABLE and not (file.is_file() and hash_file(file) == entry.sha256):
@@ -105,7 +107,7 @@ def make_truth(job: TruthJob) -> str | None:
         cause = "changed" if file.is_file() else "gone"
         raise JdsrError(f"{file}: {cause} since it was selected; put it back, or run `dvc repro` to select anew")
     try:
-        pixels, grey = ground_truth(file, entry.halvings, entry.step)
+        pixels, grey = as_captured(file, entry.role) if entry.role else ground_truth(file, entry.halvings, entry.step)
     except (JdsrError, OSError, TooSmall) as error:
         # Outputs name no folder of this machine.
         return str(error).removeprefix(f"{file}: ").replace(str(file), file.name)

@@ -48,13 +48,14 @@ def mend(folder: Path, runtime: DataRuntime) -> None:
         return
     dataset = Dataset(folder)
     has_inputs = (folder / "inputs/index.json").is_file()
-    digests = dataset.truth_digests(dataset.pictures) | (dataset.input_digests(dataset.pictures) if has_inputs else {})
+    digests = dataset.truth_digests(dataset.pictures + dataset.captured)
+    digests |= dataset.input_digests(dataset.pictures) if has_inputs else {}
     digests |= dataset.patch_digests() if (folder / "patches/summary.json").is_file() else {}
     if broken := [file for file in damaged(digests) if file.is_file()]:
         print(f"{broken[0]}: damaged, so it is made again ({len(broken):,} such files in all)")
         discard_damaged(broken)
     _save_truth(dataset, fetched, TruthCache(runtime))
-    if has_inputs:
+    if has_inputs and not dataset.task.is_captured:
         _save_inputs(dataset, runtime)
 
 
@@ -119,9 +120,11 @@ def _save_truth(dataset: Dataset, entries: list[Entry], cache: TruthCache) -> No
     found = cache.find(entries)
     outdated = whole_truths([array for entry, array in places.items() if entry not in found])
     pictures = {(picture.source, picture.id): picture for picture in dataset.pictures}
+    inputs = {(picture.source, picture.id): picture for picture in dataset.captured}
     reasons = {(item["source"], item["id"]): item["reason"] for item in index["left_out"]}
     for entry, array in places.items():
-        pieces = [piece for id in (entry.id, f"{entry.id} (strip)") if (piece := pictures.get((entry.source, id)))]
+        stored = inputs if entry.role == "input" else pictures
+        pieces = [piece for id in (entry.id, f"{entry.id} (strip)") if (piece := stored.get((entry.source, id)))]
         cached = found.get(entry) or outdated.get(array)
         if not pieces and not cached:
             file, key = array.with_suffix(".out"), verdict_key(entry, circumstances)
@@ -174,7 +177,8 @@ def _save_inputs(dataset: Dataset, runtime: DataRuntime) -> None:
 
 
 def _digests_in_use(folder: Path) -> set[str]:
-    truth = {picture["digest"] for picture in recall(folder / "truth/index.json").get("pictures", [])}
+    index = recall(folder / "truth/index.json")
+    truth = {picture["digest"] for picture in index.get("pictures", []) + index.get("inputs", [])}
     return truth | set(recall(folder / "inputs/index.json").get("digests", {}).values())
 
 

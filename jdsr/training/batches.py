@@ -5,7 +5,8 @@ import torch
 from torch import Tensor
 
 from jdsr.datasets.store import Dataset, StoredPicture
-from jdsr.imaging.colour import GREY_WEIGHTS, to_float
+from jdsr.errors import JdsrError
+from jdsr.imaging.colour import GREY_WEIGHTS, to_float, to_uint8
 from jdsr.models.network import to_tensor
 from jdsr.training.recipe import Recipe
 
@@ -20,6 +21,10 @@ class Batches(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
         self._dataset, self._pictures, self.recipe = dataset, dataset.split("train"), recipe
         self.samples = range(rank, recipe.batch, world)
         self._order = (-1, np.empty(0, int))
+        task = dataset.task
+        self._phases = _phases(task.tile) if task.is_captured and task.cfa else None
+        if self._phases and recipe.recolour:
+            raise JdsrError("train.recolour: a captured mosaic cannot be given other colours; set it to 0")
 
     def __getitem__(self, step: int) -> tuple[Tensor, Tensor, int]:
         recipe, task = self.recipe, self._dataset.task
@@ -37,6 +42,8 @@ class Batches(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
             first = (step * recipe.batch + sample) * recipe.candidates
             found = [self._find(first + offset, place, scale) for offset, place in enumerate(places[sample])]
             picture, top, left = max(found, key=lambda at: self._detail(scale, *at)) if found[1:] else found[0]
+            if self._phases:
+                top, left, turns[sample] = self._in_phase(picture, top, left, turns[sample])
             small, truth = self._dataset.window(picture, scale, top, left, side, side, chain.margin)
             needs_own = task.noise or chain.steps or recoloured[sample]
             random = np.random.default_rng([recipe.seed, SAMPLE, step, sample]) if needs_own else draws
@@ -44,7 +51,7 @@ class Batches(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
                 small, truth = _recolour(to_float(small), to_float(truth), random)
             if chain.steps:
                 small, truth = chain(small, truth, random, chain.margin)
-            # The CFA is sampled after turning, so its phase is the same in every patch.
+            # A simulated CFA is sampled after turning, so its phase is the same in every patch.
             inputs[row] = task.network_channels(task.observe(_turn(to_float(small), turns[sample]), random))
             targets[row] = _turn(task.network_channels(to_float(truth)), turns[sample])
         return to_tensor(inputs), to_tensor(targets), scale
@@ -65,15 +72,36 @@ class Batches(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
             top, left = min(top // scale, last_top), min(left // scale, last_left)
         return self._pictures[picture], top, left
 
+    def _in_phase(self, picture: StoredPicture, top: int, left: int, turn: int) -> tuple[int, int, int]:
+        """Move a patch of a captured mosaic by less than a tile, so that it has the task's pattern once turned."""
+        assert self._phases
+        task = self._dataset.task
+        last = np.array(self._dataset.pair(picture)[0].shape[:2]) - self._dataset.patch_size // task.scale
+        origin = np.array([top, left]) // task.period * task.period
+        for phase in self._phases[turn]:
+            corner = origin + phase - task.period * (origin + phase > last)
+            if corner.min() >= 0:
+                return corner[0], corner[1], turn
+        return origin[0], origin[1], 0  # the pattern has no such symmetry, or the picture no room
+
     def _detail(self, scale: int, picture: StoredPicture, top: int, left: int) -> int:
         side = self._dataset.patch_size // scale
-        green = self._dataset.pair(picture, scale)[0][top : top + side, left : left + side, 1].astype(np.int32)
+        small, truth = self._dataset.window(picture, scale, top, left, side, side)
+        # A captured input's noise, or its pattern, would pass for detail.
+        green = to_uint8(to_float(truth[..., 1])) if self._dataset.task.is_captured else small[..., 1]
+        green = green.astype(np.int16)
         return int(np.abs(np.diff(green, axis=0)).sum() + np.abs(np.diff(green, axis=1)).sum())
 
 
 def _turn(patch: np.ndarray, turn: int) -> np.ndarray:
     patch = patch[:: -1 if turn & 1 else 1, :: -1 if turn & 2 else 1]
     return patch.swapaxes(0, 1) if turn & 4 else patch
+
+
+def _phases(tile: np.ndarray) -> list[list[tuple[int, ...]]]:
+    """For each turn, the sites at which a patch may start if that turn is to give the same pattern."""
+    moved = {site: np.roll(tile, np.negative(site), (0, 1)) for site in np.ndindex(tile.shape[:2])}
+    return [[site for site in moved if np.array_equal(_turn(moved[site], turn), tile)] for turn in range(8)]
 
 
 def _recolour(small: np.ndarray, truth: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

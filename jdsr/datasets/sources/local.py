@@ -16,9 +16,9 @@ from jdsr.datasets.store import Split
 KINDS_BY_START = {b"\x89P": "png", b"\xff\xd8": "jpeg", b"RI": "webp", b"BM": "bmp", b"II": "tiff", b"MM": "tiff"}
 
 
-class FolderSource(Source):
-    kind: Literal["folder"]
-    path: str = Field(min_length=1)
+class LocalSource(Source):
+    """Folders of the user's own, whose files are split by their names."""
+
     split: Literal["auto", Split] = "auto"
     valid_share: float = Field(0.1, ge=0, lt=1)
     test_share: float = Field(0.1, ge=0, lt=1)
@@ -30,28 +30,28 @@ class FolderSource(Source):
             raise ValueError("valid_share and test_share leave nothing to train on; make their sum less than 1")
         return self
 
-    def select(self, name: str) -> Selection:
+    def entries_in(self, name: str, key: str) -> list[Entry]:
+        """The pictures in the folder that this key names."""
         from jdsr.files.read import find_pictures, printable  # on use: `jdsr train` reads no picture files
 
-        folder = in_workspace(self.path)
+        typed = getattr(self, key)
+        folder = in_workspace(typed)
         if not folder.is_dir():
-            raise Absent(f"{self.path}: no such folder; set the `path` of source '{name}' to your photographs")
+            raise Absent(f"{typed}: no such folder; set the `{key}` of source '{name}' to your photographs")
         files = _without_aliases(find_pictures(folder))
         if not files:
-            raise Absent(f"{self.path}: holds no pictures; add some, or change the `path` of source '{name}'")
-        entries, notes = [], []
+            raise Absent(f"{typed}: holds no pictures; add some, or change the `{key}` of source '{name}'")
+        entries = []
         for file, sha256 in zip(files, hash_files(files), strict=True):
             path = file.relative_to(folder).as_posix()
-            id, split = printable(path), self._split(path)
-            entry = self.entry(name, id, split, path=path, folder=self.path, sha256=sha256)
+            entry = self.entry(name, printable(path), self._split(path), path=path, folder=typed, sha256=sha256)
             entries.append(entry if sha256 == UNREADABLE else _with_true_kind(entry, file))
-        if self.split == "auto" and self.test_share and all(entry.split != "test" for entry in entries):
-            notes.append(f"{name}: no picture fell to the test split; add photographs, or a source with `split: test`")
-        return Selection(entries, notes)
+        return entries
 
-    def could_give(self, entries: list[Entry]) -> bool:
-        fits = all((entry.folder, entry.split) == (self.path, self._split(entry.path)) for entry in entries)
-        return fits and super().could_give(entries)
+    def notes_on(self, name: str, entries: list[Entry]) -> list[str]:
+        if self.split == "auto" and self.test_share and all(entry.split != "test" for entry in entries):
+            return [f"{name}: no picture fell to the test split; add photographs, or a source with `split: test`"]
+        return []
 
     def _split(self, path: str) -> Split:
         if self.split != "auto":
@@ -60,6 +60,19 @@ class FolderSource(Source):
         lot = draw(self.seed, str(PurePosixPath(path).with_suffix("")))
         # One share at each end, so that changing one leaves the other's pictures alone.
         return "valid" if lot < self.valid_share else "test" if lot >= 1 - self.test_share else "train"
+
+
+class FolderSource(LocalSource):
+    kind: Literal["folder"]
+    path: str = Field(min_length=1)
+
+    def select(self, name: str) -> Selection:
+        entries = self.entries_in(name, "path")
+        return Selection(entries, self.notes_on(name, entries))
+
+    def could_give(self, entries: list[Entry]) -> bool:
+        fits = all((entry.folder, entry.split) == (self.path, self._split(entry.path)) for entry in entries)
+        return fits and super().could_give(entries)
 
 
 def _without_aliases(files: list[Path]) -> list[Path]:
