@@ -19,7 +19,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, required: bool = False)
         "--model",
         required=required,
         metavar="M",
-        help="a shipped model (x4, joint, camera), a .safetensors file, or models:/NAME@champion",
+        help="a shipped model (x4, joint, camera), a .safetensors or .onnx file, or models:/NAME@champion",
     )
     parser.add_argument(
         "--network-file", metavar="FILE", help="the Python file of a network that is not built in; it will be run"
@@ -103,6 +103,9 @@ def run_export(arguments: argparse.Namespace) -> None:
         raise JdsrError(f"{output}: not an ONNX file's name; give one that ends in .onnx")
     if output.exists() and not arguments.overwrite:
         raise JdsrError(f"{output}: exists; add --overwrite to replace it")
+
+    if arguments.model.lower().endswith(".onnx"):
+        raise JdsrError(f"{arguments.model}: is ONNX already; copy it, or give --model the weights")
 
     from jdsr.inference.export import export_onnx
     from jdsr.project.resolve import resolve_model

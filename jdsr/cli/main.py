@@ -20,6 +20,7 @@ COMMANDS = {
     "register": ("registry", "register a trained experiment in MLflow"),
     "models": ("registry", "list registered versions, aliases and scores"),
     "promote": ("registry", "make a version the champion if it earns that, or roll back"),
+    "import": ("importing", "make a model of another project's checkpoint or ONNX file"),
     "export": ("apply", "write a model as ONNX"),
     "ui": ("registry", "open MLflow's web interface, for this machine alone"),
 }

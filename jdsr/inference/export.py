@@ -13,7 +13,7 @@ from torch.nn import functional
 from jdsr.base.atomic import atomic_path
 from jdsr.errors import JdsrError
 from jdsr.imaging.colour import GREY_WEIGHTS, LUMA_GAIN, LUMA_OFFSET
-from jdsr.inference.restorer import Restorer
+from jdsr.inference.restorer import Restorer, colour_geometry
 from jdsr.models.classical import Enlarge
 from jdsr.models.network import Network
 
@@ -45,7 +45,10 @@ class WholePicture(nn.Module):
     def _pad(self, pictures: Tensor, dim: int) -> Tensor:
         """Repeat the last period up to the network's multiple. No size is negative here: ONNX divides towards zero."""
         length, multiple, period = pictures.shape[dim], self.network.geometry.multiple, self.task.period
-        places = torch.arange((length + multiple - 1) // multiple * multiple)
+        least = self.network.geometry.least
+        places = torch.arange(
+            ((torch.sym_max(length, least) if least > 1 else length) + multiple - 1) // multiple * multiple
+        )
         repeated = length - period + (places - length) % period
         return pictures.index_select(dim, torch.where(places < length, places, repeated))
 
@@ -53,14 +56,14 @@ class WholePicture(nn.Module):
 def export_onnx(network: Network, path: Path) -> float:
     """Write the file only if it agrees with torch. Return the largest difference that the check found."""
     program = _trace(network)
-    task, geometry = network.task, network.geometry
+    task, geometry = network.task, colour_geometry(network)
     program.model.doc_string = f"{task.describe()}. Float32 NCHW in [0, 1] to RGB in [0, 1]."
     program.model.metadata_props.update(
         {
             "jdsr.format": str(FORMAT),
             "jdsr.task": task.model_dump_json(),
-            "jdsr.multiple": str(geometry.multiple),
-            "jdsr.halo": str(geometry.halo),
+            "jdsr.multiple": str(geometry.step),
+            **({} if geometry.halo is None else {"jdsr.halo": str(geometry.halo)}),
         }
     )
     for node in program.model.graph.all_nodes():
@@ -77,8 +80,8 @@ def export_onnx(network: Network, path: Path) -> float:
 
 
 def _trace(network: Network) -> torch.onnx.ONNXProgram:
-    multiple = network.geometry.multiple
-    example = _noise(network, 2, 8 * multiple + 1, 10 * multiple + 1)
+    step, least = network.geometry.step, network.geometry.least
+    example = _noise(network, 2, 8 * step + 4 * least - 3, 10 * step + 4 * least - 3)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns of each torchvision operator that it lacks
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from jdsr.errors import JdsrError
 from jdsr.imaging.colour import LUMA_GAIN, luma, quantise
-from jdsr.models.classical import Enlarge, pad_periodic
+from jdsr.models.classical import ENLARGE_HALO, Enlarge, pad_periodic
 from jdsr.models.network import Geometry, Network, to_array, to_tensor
 
 # Classical or learned: float NCHW observations (a one-channel mosaic, or RGB) to enlarged float NCHW pictures.
@@ -24,13 +25,16 @@ def restore_tiles(
 ) -> Iterator[tuple[int, int, Tensor]]:
     """Yield (top, left, piece) in output pixels. `tile` bounds a piece's side in input pixels, without its halo."""
     height, width = observed.shape[-2:]
-    multiple = geometry.multiple
-    halo = math.ceil(geometry.halo / multiple) * multiple
-    for top, bottom in _spans(height, tile, multiple):
-        for left, right in _spans(width, tile, multiple):
+    if geometry.halo is None:
+        tile = max(height, width)
+    step = geometry.step
+    halo = math.ceil((geometry.halo or 0) / step) * step
+    for top, bottom in _spans(height, tile, step):
+        for left, right in _spans(width, tile, step):
             above, before = min(halo, top), min(halo, left)
             window = observed[..., top - above : bottom + halo, left - before : right + halo]
-            window = pad_periodic(window, period, 0, -window.shape[2] % multiple, 0, -window.shape[3] % multiple)
+            below, after = (geometry.padded(side) - side for side in window.shape[2:])
+            window = pad_periodic(window, period, 0, below, 0, after)
             output = method(window)
             scale = output.shape[2] // window.shape[2]
             rows = slice(above * scale, (above + bottom - top) * scale)
@@ -55,6 +59,14 @@ def best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
+def colour_geometry(network: Network) -> Geometry:
+    """Of the network together with the bicubic chroma that one for luma gets."""
+    geometry = network.geometry
+    if network.task.channels == "rgb" or geometry.halo is None:
+        return geometry
+    return replace(geometry, halo=max(geometry.halo, ENLARGE_HALO))
+
+
 class Restorer:
     """Takes mosaics or RGB on the CPU and gives RGB there, unclipped. A luma network's chroma is bicubic."""
 
@@ -62,6 +74,7 @@ class Restorer:
         self.device = device or best_device()
         self.network = network.to(self.device).eval()
         self.task = network.task
+        self.geometry = colour_geometry(network)
         self.tile = tile or network.geometry.tile
         self.enlarge = Enlarge(self.task.scale).to(self.device)
 
@@ -71,7 +84,7 @@ class Restorer:
 
     def pieces(self, observed: Tensor) -> Iterator[tuple[int, int, Tensor]]:
         """The result as (top, left, piece), for callers that cannot hold all of it as floats."""
-        return restore_tiles(self._restore, observed, self.network.geometry, self.task.period, self.tile)
+        return restore_tiles(self._restore, observed, self.geometry, self.task.period, self.tile)
 
     @torch.no_grad()
     def _restore(self, observed: Tensor) -> Tensor:
@@ -79,7 +92,12 @@ class Restorer:
         with (
             torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if self.device.type == "cuda" else nullcontext()
         ):
-            return self._in_colour(observed)
+            try:
+                return self._in_colour(observed)
+            except RuntimeError as error:  # on a CPU, torch has no class for it
+                if isinstance(error, torch.OutOfMemoryError) or "can't allocate" in str(error):
+                    raise MemoryError from None
+                raise
 
     def _in_colour(self, observed: Tensor) -> Tensor:
         if self.task.channels == "rgb":

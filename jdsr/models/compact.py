@@ -43,6 +43,18 @@ class Compact(Network):
         reach = max(2 + 2 * architecture.blocks, self.skip.reach)
         self.geometry = Geometry(multiple=period, halo=period * reach, tile=TILE * min(period, 2))
 
+    def grow_from(self, smaller: Network) -> bool:
+        """From one with fewer blocks. The new ones come last, and add nothing at first."""
+        blocks = self.architecture.blocks
+        if not isinstance(smaller, Compact) or len(smaller.blocks) >= blocks:
+            return False
+        if smaller.architecture.model_dump() | {"blocks": blocks} != self.architecture.model_dump():
+            return False
+        self.load_state_dict(smaller.state_dict(), strict=False)
+        for number in range(len(smaller.blocks), blocks):
+            start_at_zero(self.get_submodule(f"blocks.{number}.2"))
+        return True
+
     def forward(self, observed: Tensor) -> Tensor:
         packed = functional.pixel_unshuffle(observed, self.period)
         features = self.head(centred(packed))

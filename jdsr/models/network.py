@@ -1,5 +1,6 @@
-"""What every network offers, and the tensors that it takes. A network file names one subclass `NETWORK`."""
+"""What every network offers, and the tensors that it takes."""
 
+import copy
 import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -20,8 +21,24 @@ class Geometry:
     """What tiling must know, in input pixels."""
 
     multiple: int  # sizes and tile origins are multiples of this
-    halo: int  # no output pixel depends on input farther away than this
+    halo: int | None  # no output pixel depends on input farther away than this; None if no tiling is exact
     tile: int = TILE  # the side of what is restored at once: larger wastes less on halos, and takes more memory
+    least: int = 1  # the shortest side that the network takes
+    grid: int = 1  # tile origins are multiples of this too, for a network that strides but takes any size
+
+    @property
+    def step(self) -> int:
+        """Between the places where a tile may begin."""
+        return math.lcm(self.multiple, self.grid)
+
+    def padded(self, side: int) -> int:
+        """The shortest side, from this one up, that the network takes."""
+        return math.ceil(max(side, self.least) / self.multiple) * self.multiple
+
+    def describe(self) -> str:
+        sides = f"sides are multiples of {self.multiple}" if self.multiple > 1 else "any size"
+        reach = "run on whole pictures, as tiles would differ" if self.halo is None else f"a halo of {self.halo}"
+        return f"{sides}{f' from {self.least} pixels' if self.least > 1 else ''}; {reach}"
 
 
 class Network(nn.Module):
@@ -47,6 +64,25 @@ class Network(nn.Module):
     def grow_from(self, smaller: "Network") -> bool:
         """Take over a smaller network's weights, and begin with its very output. False if that cannot be done."""
         return False
+
+    def count_parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    @torch.no_grad()
+    def count_flops(self) -> float:
+        """For each input pixel: two for every multiply-add in the convolutions and matrix products."""
+        from torch.utils.flop_counter import FlopCounterMode  # on use: it is slow to import
+
+        def count(network: Network, side: int, device: torch.device | str) -> float:
+            with FlopCounterMode(display=False) as counter:
+                network(torch.zeros(1, self.task.input_channels, side, side, device=device))
+            return counter.get_total_flops() / side**2
+
+        try:
+            # Large, so that any padding counts for little. The meta device computes nothing and takes no fast path.
+            return count(copy.deepcopy(self).to("meta"), 2048 * self.geometry.multiple, "meta")
+        except Exception:  # a user's network may need real values
+            return count(self, self.geometry.padded(96), next(self.parameters(), torch.zeros(())).device)
 
 
 class EnlargingNetwork(Network):

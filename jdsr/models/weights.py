@@ -43,7 +43,7 @@ def read_description(path: Path) -> Description:
             described = json.loads((file.metadata() or {})["jdsr"])
         version = described["format"]
     except (SafetensorError, KeyError, TypeError, ValueError):
-        raise JdsrError(f"{path}: not a whole jdsr weights file; use a weights.safetensors from training") from None
+        raise JdsrError(f"{path}: not a whole jdsr weights file; use one from training or from `jdsr import`") from None
     if version != FORMAT:
         raise JdsrError(f"{path}: weights format {version}, but this jdsr reads format {FORMAT}; upgrade jdsr")
     return parse(Description, described, str(path))

@@ -27,12 +27,12 @@ def weights_path(model: str) -> Path:
     if not path.is_file():
         raise JdsrError(
             f"{model}: no such model; give a shipped one ({', '.join(shipped_names())}), "
-            "a .safetensors file, or models:/NAME@champion"
+            "a .safetensors or .onnx file, or models:/NAME@champion"
         )
     return path
 
 
 def resolve_model(model: str, network_file: str | None = None) -> "Network":
-    from jdsr.models.weights import load_weights  # on use: finding a file needs no torch
+    from jdsr.inference.loading import load_model  # on use: finding a file needs no torch
 
-    return load_weights(weights_path(model), network_file)
+    return load_model(weights_path(model), network_file)
