@@ -48,10 +48,9 @@ def gpu() -> Iterator[Verdict]:
     if not torch.cuda.is_available():
         print("There is no GPU, so its training step is not timed.")
         return
-    from jdsr.evaluation.contender import count_flops
 
     timings = race(_steps(("paper", "joint"), 16, 64, "cuda", ["eager"]), cpu_count(), runs=20)
-    share = 3 * count_flops(_network("paper", "joint")) * 16 * 64**2 / timings["ours"].seconds / peak_flops("cuda")
+    share = 3 * _network("paper", "joint").count_flops() * 16 * 64**2 / timings["ours"].seconds / peak_flops("cuda")
     yield faster(f"Training step on a GPU, at {share:.0%} of its peak", 3, timings, _relative, 0.1)
 
 

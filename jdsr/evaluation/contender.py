@@ -1,6 +1,5 @@
 """The methods that are scored: a network, or a demosaicer followed by an enlarger, and what each costs."""
 
-import copy
 import itertools
 import time
 from collections.abc import Iterable
@@ -8,7 +7,6 @@ from collections.abc import Iterable
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.flop_counter import FlopCounterMode
 
 from jdsr.errors import JdsrError
 from jdsr.evaluation.demosaicnet import DemosaicNet
@@ -90,28 +88,14 @@ class Contender:
         return min(times) / observed[..., 0].size
 
     def cost(self) -> MethodCost:
-        parameters = sum(map(count_parameters, self.networks))
+        parameters = sum(network.count_parameters() for network in self.networks)
         runs = [len(views(network.task)) if self.ensemble else 1 for network in self.networks]
         return MethodCost(
             kind="learned" if parameters else "classical",
             parameters=parameters,
-            flops_per_pixel=sum(count * count_flops(one) for count, one in zip(runs, self.networks, strict=True)),
+            flops_per_pixel=sum(count * one.count_flops() for count, one in zip(runs, self.networks, strict=True)),
             steps=self.steps,
         )
-
-
-def count_parameters(network: Network) -> int:
-    return sum(parameter.numel() for parameter in network.parameters())
-
-
-def count_flops(network: Network) -> float:
-    """For each input pixel: two for every multiply-add in the convolutions and matrix products."""
-    # Large, so that any padding counts for little. The meta device computes nothing and takes no fast path.
-    side = 2048 * network.geometry.multiple
-    skeleton = copy.deepcopy(network).to("meta")
-    with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        skeleton(torch.empty(1, network.task.input_channels, side, side, device="meta"))
-    return counter.get_total_flops() / side**2
 
 
 def views(task: Task) -> list[View]:

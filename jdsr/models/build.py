@@ -109,7 +109,7 @@ def find_network(settings: NetworkSettings, where: str) -> tuple[Settings, Calla
         kind = create_model(kind.__name__, __base__=kind, name=(str, name))
     elif not name_is_a_setting:
         values.pop("name", None)
-    architecture: Settings = parse(kind, values, where)
+    architecture: Any = parse(kind, values, where)
     return architecture, partial(found, architecture)
 
 

@@ -8,7 +8,7 @@ import torch
 from scipy import stats
 
 from jdsr.errors import JdsrError
-from jdsr.evaluation.contender import Contender, baselines, count_flops, count_parameters, self_ensemble, views
+from jdsr.evaluation.contender import Contender, baselines, self_ensemble, views
 from jdsr.evaluation.examples import Candidate, ExampleChooser, hardest_crop
 from jdsr.evaluation.protocol import Protocol
 from jdsr.evaluation.scores import paired_gain
@@ -61,8 +61,8 @@ def test_only_bayer_mosaics_have_a_malvar_baseline():
 
 def test_flops_count_two_for_a_multiply_add_whatever_the_fast_path():
     espcn = random_network("espcn", X4, width=128)
-    assert count_flops(espcn) == 2 * (25 * 128 + 9 * 128 * 64 + 9 * 64 * 16)
-    assert Contender(espcn, ensemble=True).cost().flops_per_pixel == 8 * count_flops(espcn)
+    assert espcn.count_flops() == 2 * (25 * 128 + 9 * 128 * 64 + 9 * 64 * 16)
+    assert Contender(espcn, ensemble=True).cost().flops_per_pixel == 8 * espcn.count_flops()
     assert all(parameter.is_cpu for parameter in espcn.parameters())
 
 
@@ -105,7 +105,7 @@ def test_examples_are_the_extremes_and_show_the_largest_error(tmp_path):
 def test_networks_have_as_many_weights_as_their_authors_state(name, architecture, weights):
     network = random_network(name, X4, **architecture)
     assert sum(parameter.numel() for parameter in network.parameters() if parameter.ndim == 4) == weights
-    assert count_parameters(network) > weights
+    assert network.count_parameters() > weights
 
 
 @pytest.mark.parametrize("task", [X4, X2, {"scale": 3}, {"scale": 1}])

@@ -9,7 +9,6 @@ import rawpy
 
 import jdsr
 from jdsr.cli.main import main
-from jdsr.evaluation.contender import count_flops
 from jdsr.evaluation.protocol import Protocol
 from jdsr.files.read import find_pictures, read_picture
 from jdsr.imaging.colour import linear_to_srgb, srgb_to_linear, to_float, to_uint8
@@ -33,7 +32,7 @@ def test_they_are_small_and_cheap():
     assert shipped_names() == ["camera", "joint", "x4"]
     for name, flops in {"x4": 0.9e6, "joint": 0.25e6, "camera": 0.25e6}.items():
         assert weights_path(name).stat().st_size <= 4e6
-        assert count_flops(resolve_model(name)) <= flops
+        assert resolve_model(name).count_flops() <= flops
 
 
 @pytest.mark.parametrize(
