@@ -13,7 +13,8 @@ from jdsr.errors import JdsrError
 from jdsr.imaging.colour import linear_to_srgb, srgb_to_linear, to_float
 from jdsr.imaging.degradations import TRAITS
 
-MARGIN, TRUTH_MARGIN = 6, 16  # the least that steps see around a patch, in input pixels and in those of the truth
+MARGIN, TRUTH_MARGIN = 6, 12  # the least that steps see around a patch, in input pixels and in those of the truth
+LINEAR_BYTES = srgb_to_linear(to_float(np.arange(256, dtype=np.uint8)))
 
 
 class Degradation(Plugin):
@@ -55,6 +56,8 @@ class Light:
     def seen_as(self, linear: bool) -> np.ndarray:
         if linear == self.linear:
             return to_float(self.pixels)
+        if self.pixels.dtype == np.uint8:
+            return LINEAR_BYTES.take(self.pixels)
         return srgb_to_linear(to_float(self.pixels)) if linear else linear_to_srgb(self.pixels)
 
     def finished(self, margin: int) -> np.ndarray:

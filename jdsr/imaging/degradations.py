@@ -107,7 +107,7 @@ def sensor_noise(
     iso = random.random()
     variance, floor = (least * (most / least) ** iso for least, most in (shot, read))
     red, blue = (random.uniform(*white_balance) for _ in range(2))
-    gains = np.array([red, 1, blue], np.float32)
+    gains = np.tile(np.array([red, 1, blue], np.float32), (light.shape[-2], 1))  # a whole row is faster
     deviation = np.sqrt(variance * gains * np.maximum(light, 0) + (floor * gains) ** 2)
     return light + deviation * random.standard_normal(light.shape, np.float32)
 
