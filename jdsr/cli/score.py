@@ -90,7 +90,7 @@ def _model(arguments: argparse.Namespace) -> tuple[Answer, dict[str, Any]]:
     from jdsr.project.resolve import resolve_model
 
     networks = [resolve_model(arguments.model, arguments.network_file)]
-    values = networks[0].task.model_dump()
+    values = networks[0].task.model_dump(exclude={"degradations"})  # weights never choose code to run
     values["shrink"] = arguments.shrink or values["shrink"]
     if arguments.demosaic:
         if values["cfa"]:

@@ -14,6 +14,7 @@ from jdsr.datasets.cache import DataRuntime
 from jdsr.datasets.definition import DatasetSettings
 from jdsr.errors import JdsrError
 from jdsr.evaluation.protocol import EvaluateSettings, check_comparison
+from jdsr.imaging.chain import check_degradations
 from jdsr.models.build import NetworkSettings
 from jdsr.models.network import Network
 from jdsr.models.weights import read_description
@@ -24,6 +25,7 @@ from jdsr.registry.experiment import RegisterSettings
 from jdsr.settings import Params, Settings, parse, suggest
 from jdsr.task import Task
 from jdsr.tracking.store import TrackingRuntime
+from jdsr.training.batches import check_batches
 from jdsr.training.job import Design
 from jdsr.training.recall import begun_runs, finished_runs
 from jdsr.training.recipe import Recipe
@@ -83,6 +85,8 @@ def check_params(params: Params, profile_paths: list[str]) -> None:
                 with _noting(faults, f"{where}.datasets.{name}.patches"):
                     dataset.patches.check_task(dataset.task)
                     dataset.patches.check_sources(dataset.sources)
+                with _noting(faults, steps := f"{where}.datasets.{name}.task.degradations"):
+                    check_degradations(dataset.task.degradations, dataset.task.scales, steps)
             checker = Checker(params, profile, where, is_active=params.get(dict, where) == params.values.get("active"))
             for name in profile.experiments:
                 with _noting(faults, f"{where}.experiments.{name}"):
@@ -106,6 +110,7 @@ class Checker:
         if not (dataset := self.profile.datasets.get(experiment.dataset)):
             fix = suggest(experiment.dataset, list(self.profile.datasets))
             raise JdsrError(f"{where}.dataset: this profile has no dataset '{experiment.dataset}'; {fix}")
+        check_batches(dataset.task, experiment.train, f"{where}.train")
         network = self._first_network(name, dataset.task, where)
         for scale in dataset.task.scales:
             if network and dataset.patches.size % (multiple := scale * network.geometry.multiple):

@@ -72,7 +72,7 @@ def x4_figures(scores: Scores, set_name: str) -> dict[str, Figures]:
     task, settings, benchmark = scores.task, scores.settings, scores.sets[set_name].benchmark
     same_task = (task.scale, task.cfa, task.shrink, task.blur, task.noise) == (4, None, "bicubic", 0, None)
     same_protocol = (settings.protocol, settings.shave, settings.crop) == ("luma", 4, None)
-    if not (same_task and same_protocol and benchmark in X4_SETS):
+    if task.degradations or not (same_task and same_protocol and benchmark in X4_SETS):
         return {}
     return {method: Figures(*figures[X4_SETS.index(benchmark)]) for method, figures in X4_TABLE.items()}
 
@@ -82,7 +82,8 @@ def is_bayer_x2(task: Task) -> bool:
 
 
 def is_joint_papers_task(task: Task) -> bool:
-    return is_bayer_x2(task) and (task.shrink, task.step, task.blur, task.noise) == ("progressive", 1.25, 0, None)
+    made_by = (task.shrink, task.step, task.blur, task.noise, task.degradations)
+    return is_bayer_x2(task) and made_by == ("progressive", 1.25, 0, None, ())
 
 
 def _built_in(origin: Origin) -> str | None:

@@ -8,6 +8,7 @@ from jdsr.datasets.store import Dataset, StoredPicture
 from jdsr.errors import JdsrError
 from jdsr.imaging.colour import GREY_WEIGHTS, to_float, to_uint8
 from jdsr.models.network import to_tensor
+from jdsr.task import Task
 from jdsr.training.recipe import Recipe
 
 MAX_SATURATION = 2.5
@@ -23,8 +24,7 @@ class Batches(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
         self._order = (-1, np.empty(0, int))
         task = dataset.task
         self._phases = _phases(task.tile) if task.is_captured and task.cfa else None
-        if self._phases and recipe.recolour:
-            raise JdsrError("train.recolour: a captured mosaic cannot be given other colours; set it to 0")
+        check_batches(task, recipe, "train")
 
     def __getitem__(self, step: int) -> tuple[Tensor, Tensor, int]:
         recipe, task = self.recipe, self._dataset.task
@@ -91,6 +91,11 @@ class Batches(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
         green = to_uint8(to_float(truth[..., 1])) if self._dataset.task.is_captured else small[..., 1]
         green = green.astype(np.int16)
         return int(np.abs(np.diff(green, axis=0)).sum() + np.abs(np.diff(green, axis=1)).sum())
+
+
+def check_batches(task: Task, recipe: Recipe, where: str) -> None:
+    if task.is_captured and task.cfa and recipe.recolour:
+        raise JdsrError(f"{where}.recolour: a captured mosaic cannot be given other colours; set it to 0")
 
 
 def _turn(patch: np.ndarray, turn: int) -> np.ndarray:

@@ -35,10 +35,11 @@ def take_probe(network: Network, recipe: Recipe, is_own: bool) -> Probe:
     steps = [*range(24), *np.geomspace(24, recipe.steps - 1, 24).round().astype(int).tolist()]
     dataset = NoiseDataset(network.task)
     batches = Batches(dataset, recipe)
+    tolerance = COARSE if network.task.degradations else FINE  # a JPEG makes much of one value that rounds otherwise
     return {
         "first weights": sketch(*network.state_dict().values(), tolerance=COARSE),
         **_network(network, is_own),
-        "batches": sketch(*(part for step in steps[::4] for part in batches[step][:2]), tolerance=FINE),
+        "batches": sketch(*(part for step in steps[::4] for part in batches[step][:2]), tolerance=tolerance),
         "learning rates": sketch([recipe.rate(step) for step in steps], tolerance=FINE),
         **_learning(recipe, steps),
         **_loop(dataset, recipe),

@@ -66,7 +66,10 @@ class Request:
             "train": (self.recipe.decisive(), recipe.decisive()),
             "patches": ({"size": ours["patch_size"]}, {"size": theirs["patch_size"]}),
         }
-        return [f"{block}.{key}" for block, (new, old) in pairs.items() for key in new if new[key] != old.get(key)]
+        # A task leaves out the degradations that it does not have, so a key may be on either side alone.
+        return [
+            f"{block}.{key}" for block, (new, old) in pairs.items() for key in new | old if new.get(key) != old.get(key)
+        ]
 
     def changes(self, run: Run) -> list[str]:
         """Why this asks for other weights than the run would reach in as many steps. Nothing, if it does not."""

@@ -29,7 +29,7 @@ def validate(
     interpolate, sample, most_detail = Interpolate(task), None, -1.0
     network.eval()
     for index in range(worker.rank, len(pictures), worker.world):
-        observed, truth = dataset.example(pictures[index], crop)
+        observed, truth = dataset.exact_example(pictures[index], crop)
         height, width = (side - side % network.geometry.multiple for side in observed.shape[:2])
         inputs = to_tensor(task.network_channels(observed[:height, :width]))
         target = task.network_channels(to_float(truth[: height * task.scale, : width * task.scale]))

@@ -22,6 +22,16 @@ def write_params(runtime=None, **datasets):
     Path("params.yaml").write_text(json.dumps(values))
 
 
+def add_experiment(**train):
+    """`e`, a few steps of a tiny network on the dataset `d`."""
+    values = json.loads(Path("params.yaml").read_text())
+    network = {"file": "jdsr/models/compact.py", "width": 8, "blocks": 0}
+    experiment = {"dataset": "d", "network": network, "train": {"steps": 2, "batch": 4} | train}
+    values["active"] |= {"name": "tiny", "demonstration": True, "experiments": {"e": experiment}}
+    values["runtime"] |= {"train": {"cpus_per_worker": 1, "device": "cpu"}, "tracking": {}}
+    Path("params.yaml").write_text(json.dumps(values | {"format": 1, "profiles": {}}))
+
+
 def run_stages(name="d"):
     """All of them, each after its output has been deleted."""
     data.run_select(Params(), name)

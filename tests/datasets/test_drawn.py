@@ -7,6 +7,7 @@ import pytest
 import torch
 from PIL import Image
 
+from jdsr.cli.main import main
 from jdsr.datasets.definition import check_current
 from jdsr.datasets.patches import GAP
 from jdsr.datasets.store import Dataset
@@ -15,11 +16,13 @@ from jdsr.imaging.chain import Degradations
 from jdsr.imaging.colour import to_float
 from jdsr.models.network import to_array
 from jdsr.models.weights import load_weights, save_weights
+from jdsr.project.check import check_params
 from jdsr.settings import Params, parse
 from jdsr.training.batches import Batches
 from jdsr.training.recipe import Recipe
+from jdsr.training.record import read_record
 from tests.datasets.helpers import add_photos, folder
-from tests.datasets.project import run_stages, write_params
+from tests.datasets.project import add_experiment, run_stages, write_params
 from tests.helpers import random_network
 
 MIXED = [
@@ -105,6 +108,24 @@ def test_data_made_before_degradations_were_added_is_not_current():
     ask(MIXED)
     with pytest.raises(JdsrError, match=r"made before active\.datasets\.d\.task changed"):
         check_current(Params(), "d")
+
+
+def test_a_run_is_known_by_its_degradations_and_by_their_absence():
+    keys = []
+    for steps in (MIXED, [], MIXED):
+        made(steps)
+        add_experiment()
+        main(["train", "e", "--no-tracking"])
+        keys.append(read_record(Path("results/e/train")).key)
+    assert keys[0] == keys[2] != keys[1]
+
+
+def test_the_check_names_a_faulty_step():
+    write_own("pixels[1:]")
+    ask(OWN)
+    add_experiment()
+    with pytest.raises(JdsrError, match=r"mine\.py: harm returned float32 of shape"):
+        check_params(Params(), ["active"])
 
 
 def test_weights_describe_a_users_step_and_never_run_it():

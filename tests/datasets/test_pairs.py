@@ -6,21 +6,26 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from jdsr.cli.main import main
 from jdsr.datasets.cache import DataRuntime
 from jdsr.datasets.definition import DatasetSettings
 from jdsr.datasets.patches import GAP
 from jdsr.datasets.store import Dataset, fingerprint
 from jdsr.datasets.upkeep import unused_files
 from jdsr.errors import JdsrError
+from jdsr.evaluation.scores import read_scores
 from jdsr.imaging.cfa import cfa_tile, sample_mosaic
 from jdsr.imaging.colour import quantise, to_float, to_uint8
 from jdsr.imaging.resize import resize
 from jdsr.models.network import to_array
-from jdsr.settings import parse
+from jdsr.project.check import check_params
+from jdsr.settings import Params, parse
 from jdsr.training.batches import Batches
 from jdsr.training.recipe import Recipe
+from jdsr.training.record import read_record
+from stages.results import run_evaluate
 from tests.datasets.helpers import contents, folder, left_out, scene, selected
-from tests.datasets.project import run_stages, write_params, zero
+from tests.datasets.project import add_experiment, run_stages, write_params, zero
 
 PAIRS = {"kind": "pairs", "inputs": "low", "targets": "high"}
 HELD = {"kind": "pairs", "inputs": "held/low", "targets": "held/high", "split": "valid"}
@@ -129,6 +134,23 @@ def test_a_bayer_mosaic_is_turned_in_all_eight_ways():
     targets = to_array(Batches(made(), Recipe(steps=1, batch=64, flips=True))[0][1])[..., 1]
     slopes = [((each[-1] - each[0]).mean(), (each[:, -1] - each[:, 0]).mean()) for each in targets]
     assert len({(down > 0, across > 0, abs(down) > abs(across)) for down, across in slopes}) == 8
+
+
+@pytest.mark.parametrize("cfa", [None, "GRBG"])
+def test_a_network_learns_the_camera_behind_the_pairs_and_is_scored_on_them(cfa):
+    start(cfa)
+    made()
+    add_experiment(steps=60, learning_rate=0.01, flips=True)
+    main(["train", "e", "--no-tracking"])
+    record = read_record(Path("results/e/train"))
+    assert record.best_validation_psnr > record.classical_validation_psnr + 6
+    run_evaluate(Params(), "e")
+    scored = read_scores(Path("results/e/evaluate")).sets["valid"]
+    assert scored.methods["model"].psnr[0] == pytest.approx(record.best_validation_psnr, abs=2)
+    if cfa:
+        add_experiment(recolour=0.5)
+        with pytest.raises(JdsrError, match=r"e\.train\.recolour: a captured mosaic"):
+            check_params(Params(), ["active"])
 
 
 def test_one_target_may_have_two_inputs_and_an_edited_input_is_other_data():
