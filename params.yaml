@@ -31,6 +31,7 @@ runtime:
     experiment: jdsr  # the MLflow experiment that holds the runs
 
 # Each recipe stands once. An experiment merges it with <<, and writes only what differs.
+# Merge even if nothing does: `dvc exp run -S` changes a bare alias for all its users.
 recipes:
   papers: &papers  # what the two papers share, and our choices where they are silent
     seed: 0
@@ -92,6 +93,13 @@ recipes:
     weight_decay: 0.1
     warmup: 100
     average: 0.995
+  two_cores: &two_cores {<<: *hours, validate_every: 2000}
+  from_interpolation: &from_interpolation
+    <<: *two_cores
+    initial: identity  # the network begins as interpolation, with no layer added
+  trial: &trial {<<: *from_interpolation, learning_rate: 0.003, warmup: 20}
+  pooling_trial: &pooling_trial {<<: *trial, layer_rates: {replica_output: 0.05}}
+  array_trial: &array_trial {<<: *trial, steps: 1200, batch: 8, layer_rates: {reconstruct.3: 0.1}}
 
 profiles:
   # Both papers' networks, cut down to train in minutes, offline, on the photographs inside scikit-image.
@@ -214,15 +222,39 @@ profiles:
     datasets:
       raise: *raise
       div2k: *div2k
-      div2k_x2: {<<: *div2k, task: {scale: 2, channels: luma, shrink: bicubic}}
+      div2k_x2:
+        sources: *div2k_sources
+        prepare: {max_left_out: 0}
+        task: {scale: 2, channels: luma, shrink: bicubic}
+        patches: {size: 96, stride: 80}
     experiments:  # one recipe for all the x4 networks is our choice
       lpcn: *lpcn
       lpcn_plus: *lpcn_plus
-      srcnn: {<<: *lpcn, network: &srcnn {file: jdsr/models/srcnn.py, kernels: [9, 1, 5], width: 64}}
-      espcn: {<<: *lpcn, network: &espcn {file: jdsr/models/espcn.py, width: 64}}
-      fsrcnn: {<<: *lpcn, network: &fsrcnn {file: jdsr/models/fsrcnn.py, width: 56, mapping_width: 12, mapping_layers: 4}}
-      rednet: {<<: *lpcn, network: &rednet {file: jdsr/models/rednet.py, width: 64, layers: 30}}
-      srcnn_x2: {<<: *lpcn, dataset: div2k_x2, network: &srcnn_x2 {<<: *srcnn, kernels: [9, 5, 5]}}
+      srcnn:
+        dataset: div2k
+        network: &srcnn {file: jdsr/models/srcnn.py, kernels: [9, 1, 5], width: 64}
+        train: {<<: *lpcn_paper}
+        evaluate: {protocol: luma}
+      espcn:
+        dataset: div2k
+        network: &espcn {file: jdsr/models/espcn.py, width: 64}
+        train: {<<: *lpcn_paper}
+        evaluate: {protocol: luma}
+      fsrcnn:
+        dataset: div2k
+        network: &fsrcnn {file: jdsr/models/fsrcnn.py, width: 56, mapping_width: 12, mapping_layers: 4}
+        train: {<<: *lpcn_paper}
+        evaluate: {protocol: luma}
+      rednet:
+        dataset: div2k
+        network: &rednet {file: jdsr/models/rednet.py, width: 64, layers: 30}
+        train: {<<: *lpcn_paper}
+        evaluate: {protocol: luma}
+      srcnn_x2:
+        dataset: div2k_x2
+        network: &srcnn_x2 {<<: *srcnn, kernels: [9, 5, 5]}
+        train: {<<: *lpcn_paper}
+        evaluate: {protocol: luma}
       joint:
         <<: *joint
         evaluate:
@@ -235,7 +267,7 @@ profiles:
     name: reproduce
     demonstration: false
     datasets:
-      mix_x4: &mix_x4
+      mix_x4:
         sources:
           <<: &mix_x4_sources
             <<: &mix
@@ -249,9 +281,9 @@ profiles:
             Set14: {kind: folder, path: pictures/test/Set14, split: test}
             BSD100: {kind: folder, path: pictures/test/BSD100, split: test}
           Urban100: {kind: folder, path: pictures/test/Urban100, split: test}
-        task: {scale: 4, channels: luma, shrink: bicubic}
-        patches: {size: 96, stride: 48, repeat: {t91: 12, div2k_half: 2, clic_half: 2}}
-      mix_pooling: {<<: *mix_x4, sources: *mix_x4_sources}
+        task: &mix_x4_task {scale: 4, channels: luma, shrink: bicubic}
+        patches: &mix_x4_patches {size: 96, stride: 48, repeat: {t91: 12, div2k_half: 2, clic_half: 2}}
+      mix_pooling: {sources: *mix_x4_sources, task: {<<: *mix_x4_task}, patches: {<<: *mix_x4_patches}}
       mix_bayer:
         sources:
           <<: &mix_mosaic_sources
@@ -261,90 +293,121 @@ profiles:
           large: {kind: folder, path: pictures/test/large, split: test, halvings: 1}
         task: &mix_mosaic {scale: 2, cfa: RGGB, shrink: progressive}
         patches: &mix_patches {size: 72, stride: 48, repeat: {t91: 2, div2k_half: 2, clic_half: 2}}
-      mix_xtrans: &mix_array {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: xtrans}, patches: *mix_patches}
-      mix_quad_bayer: {<<: *mix_array, task: {<<: *mix_mosaic, cfa: quad_bayer}}
-      mix_cygm: {<<: *mix_array, task: {<<: *mix_mosaic, cfa: CYGM}}
-      mix_rgbe: {<<: *mix_array, task: {<<: *mix_mosaic, cfa: RGBE}}
-      mix_x2_bicubic: &mix_x2
+      mix_xtrans: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: xtrans}, patches: {<<: *mix_patches}}
+      mix_quad_bayer: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: quad_bayer}, patches: {<<: *mix_patches}}
+      mix_cygm: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: CYGM}, patches: {<<: *mix_patches}}
+      mix_rgbe: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: RGBE}, patches: {<<: *mix_patches}}
+      mix_x2_bicubic:
         sources: *mix
         task: {scale: 2, channels: luma, shrink: bicubic}
         patches: {<<: *mix_patches, size: 48}
-      mix_x2_progressive: {<<: *mix_x2, task: {scale: 2, channels: luma, shrink: progressive}}
+      mix_x2_progressive:
+        sources: *mix
+        task: {scale: 2, channels: luma, shrink: progressive}
+        patches: {<<: *mix_patches, size: 48}
     experiments:
       # The x4 paper's Table 1.
-      lpcn_cpu: &x4_row
+      lpcn_cpu:
         dataset: mix_x4
-        network: *lpcn_network
-        train:
-          <<: &from_interpolation
-            <<: &mix_recipe {<<: *hours, validate_every: 2000}
-            initial: identity  # the network begins as interpolation, with no layer added
-          steps: 16000
-          layer_rates: {replica_output: 0.05}  # factors on the learning rate
+        network: {<<: *lpcn_network}
+        train: {<<: *from_interpolation, steps: 16000, layer_rates: {replica_output: 0.05}}
         evaluate: {protocol: luma}
       lpcn_plus_cpu:
-        <<: *x4_row
+        dataset: mix_x4
         network: {plus: true}
         train:
-          <<: *mix_recipe
+          <<: *two_cores
           start_from: lpcn_cpu
           steps: 5000
           batch: 8
           learning_rate: 0.0008
-          layer_rates: {replica_output: 0.05, whole_output: 0.2, mix: 0.02}
+          layer_rates: {replica_output: 0.05, whole_output: 0.2, mix: 0.02}  # factors on the learning rate
           validate_every: 1000
-      srcnn_cpu:
-        <<: *x4_row
-        network: *srcnn
-        train: &srcnn_recipe {<<: *from_interpolation, steps: 12000, batch: 4, layer_rates: {layers.4: 0.1}}
-      espcn_cpu:
-        <<: *x4_row
-        network: *espcn
-        train: {<<: *mix_recipe, steps: 16000, learning_rate: 0.005, weight_decay: 0, layer_rates: {layers.4: 0.2}}
-      fsrcnn_cpu:
-        <<: *x4_row
-        network: *fsrcnn
-        train: {<<: *mix_recipe, steps: 12000, learning_rate: 0.005, weight_decay: 0, layer_rates: {layers.14: 0.05}}
-      rednet_cpu:
-        <<: *x4_row
-        network: *rednet
-        train: {<<: *mix_recipe, steps: 1000, batch: 2, warmup: 20, layer_rates: {output: 0.2}}
-      # Its claim: the same encoder and decoder with and without lossless pooling, for steps that take as long.
-      pooled_0: &pooled
-        <<: *x4_row
-        dataset: mix_pooling
-        train: &pooled_recipe
-          <<: &short {<<: *from_interpolation, learning_rate: 0.003, warmup: 20}
-          steps: 880
-          layer_rates: {replica_output: 0.05}
-      pooled_1: {<<: *pooled, train: {<<: *pooled_recipe, seed: 1}}
-      pooled_2: {<<: *pooled, train: {<<: *pooled_recipe, seed: 2}}
-      unpooled_0: &unpooled
-        <<: *pooled
-        network: {<<: *lpcn_network, pooling: 1}
-        train: &unpooled_recipe {<<: *pooled_recipe, steps: 245}
-      unpooled_1: {<<: *unpooled, train: {<<: *unpooled_recipe, seed: 1}}
-      unpooled_2: {<<: *unpooled, train: {<<: *unpooled_recipe, seed: 2}}
-      # The joint paper's Table 2. Its SRCNN knows one bicubic step; the fair one knows the progressive shrink.
-      srcnn_x2_bicubic: &x2_row
-        dataset: mix_x2_bicubic
-        network: *srcnn_x2
-        train: {<<: *srcnn_recipe, steps: 4000, batch: 8}
         evaluate: {protocol: luma}
-      srcnn_x2_progressive: {<<: *x2_row, dataset: mix_x2_progressive}
+      srcnn_cpu:
+        dataset: mix_x4
+        network: {<<: *srcnn}
+        train: {<<: *from_interpolation, steps: 12000, batch: 4, layer_rates: {layers.4: 0.1}}
+        evaluate: {protocol: luma}
+      espcn_cpu:
+        dataset: mix_x4
+        network: {<<: *espcn}
+        train: {<<: *two_cores, steps: 16000, learning_rate: 0.005, weight_decay: 0, layer_rates: {layers.4: 0.2}}
+        evaluate: {protocol: luma}
+      fsrcnn_cpu:
+        dataset: mix_x4
+        network: {<<: *fsrcnn}
+        train: {<<: *two_cores, steps: 12000, learning_rate: 0.005, weight_decay: 0, layer_rates: {layers.14: 0.05}}
+        evaluate: {protocol: luma}
+      rednet_cpu:
+        dataset: mix_x4
+        network: {<<: *rednet}
+        train: {<<: *two_cores, steps: 1000, batch: 2, warmup: 20, layer_rates: {output: 0.2}}
+        evaluate: {protocol: luma}
+      # Its claim: the same encoder and decoder with and without lossless pooling, for steps that take as long.
+      pooled_0:
+        dataset: mix_pooling
+        network: {<<: *lpcn_network}
+        train: {<<: *pooling_trial, steps: 880, seed: 0}
+        evaluate: {protocol: luma}
+      pooled_1:
+        dataset: mix_pooling
+        network: {<<: *lpcn_network}
+        train: {<<: *pooling_trial, steps: 880, seed: 1}
+        evaluate: {protocol: luma}
+      pooled_2:
+        dataset: mix_pooling
+        network: {<<: *lpcn_network}
+        train: {<<: *pooling_trial, steps: 880, seed: 2}
+        evaluate: {protocol: luma}
+      unpooled_0:
+        dataset: mix_pooling
+        network: {<<: *lpcn_network, pooling: 1}
+        train: {<<: *pooling_trial, steps: 245, seed: 0}
+        evaluate: {protocol: luma}
+      unpooled_1:
+        dataset: mix_pooling
+        network: {<<: *lpcn_network, pooling: 1}
+        train: {<<: *pooling_trial, steps: 245, seed: 1}
+        evaluate: {protocol: luma}
+      unpooled_2:
+        dataset: mix_pooling
+        network: {<<: *lpcn_network, pooling: 1}
+        train: {<<: *pooling_trial, steps: 245, seed: 2}
+        evaluate: {protocol: luma}
+      # The joint paper's Table 2. Its SRCNN knows one bicubic step; the fair one knows the progressive shrink.
+      srcnn_x2_bicubic:
+        dataset: mix_x2_bicubic
+        network: {<<: *srcnn_x2}
+        train: {<<: *from_interpolation, steps: 4000, batch: 8, layer_rates: {layers.4: 0.1}}
+        evaluate: {protocol: luma}
+      srcnn_x2_progressive:
+        dataset: mix_x2_progressive
+        network: {<<: *srcnn_x2}
+        train: {<<: *from_interpolation, steps: 4000, batch: 8, layer_rates: {layers.4: 0.1}}
+        evaluate: {protocol: luma}
       joint_cpu:
         dataset: mix_bayer
         network: {file: jdsr/models/joint.py, width: 64, blocks: 4}
         train: {<<: *from_interpolation, steps: 14000, batch: 8, layer_rates: {reconstruct.3: 0.1}}
         evaluate: {demosaicers: [demosaicnet], compare_with: [srcnn_x2_bicubic, srcnn_x2_progressive]}
       # Its other filter arrays.
-      joint_quad_bayer: &array_row
+      joint_xtrans:
+        dataset: mix_xtrans
+        network: {file: jdsr/models/joint.py, width: 108, blocks: 2}
+        train: {<<: *array_trial}
+      joint_quad_bayer:
         dataset: mix_quad_bayer
         network: {file: jdsr/models/joint.py, width: 64, blocks: 2}
-        train: {<<: *short, steps: 1200, batch: 8, layer_rates: {reconstruct.3: 0.1}}
-      joint_cygm: {<<: *array_row, dataset: mix_cygm}
-      joint_rgbe: {<<: *array_row, dataset: mix_rgbe}
-      joint_xtrans: {<<: *array_row, dataset: mix_xtrans, network: {file: jdsr/models/joint.py, width: 108, blocks: 2}}
+        train: {<<: *array_trial}
+      joint_cygm:
+        dataset: mix_cygm
+        network: {file: jdsr/models/joint.py, width: 64, blocks: 2}
+        train: {<<: *array_trial}
+      joint_rgbe:
+        dataset: mix_rgbe
+        network: {file: jdsr/models/joint.py, width: 64, blocks: 2}
+        train: {<<: *array_trial}
 
   # Our compact network for both tasks, on your own photographs: `jdsr use photos FOLDER`.
   photos: &photos

@@ -136,7 +136,7 @@ class Checker:
             if self._is_elsewhere(model):
                 return None
             start = find_start(model, names)
-            if (start.shipped or start.problem) and _has_begun(self.params, name, model):
+            if (start.shipped or start.problem) and _has_begun(self.params, name, experiment):
                 return None  # that run needs its start no more, and a new one is checked as it begins
             if not start.path:
                 raise JdsrError(f"{where}.train.start_from: {start.problem}")
@@ -160,10 +160,14 @@ class Checker:
         return not (self.is_active or model in shipped_names() or Path(model).expanduser().is_file())
 
 
-def _has_begun(params: Params, name: str, start_from: str) -> bool:
+def _has_begun(params: Params, name: str, experiment: ExperimentEntry) -> bool:
     runs: list[Run] = [record for _, record in finished_runs(name)]
     runs += [earlier.run for earlier in begun_runs(name, params.get(TrainRuntime, "runtime.train").storage_root)]
-    return any(run.settings["train"].get("start_from") == start_from for run in runs)
+    return any(
+        run.settings["train"].get("start_from") == experiment.train.start_from
+        and experiment.network.items() <= run.settings["network"].items()
+        for run in runs
+    )
 
 
 @contextmanager

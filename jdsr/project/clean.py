@@ -1,5 +1,6 @@
 """Finding what only takes room: nothing that an experiment of any profile asks for, or that is registered."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -8,17 +9,17 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from jdsr.base.layout import FINISHED, LOCKS, RESCUED, in_workspace, train_folder
+from jdsr.base.layout import FINISHED, LOCKS, RESCUED, in_workspace
 from jdsr.datasets.cache import DataRuntime
 from jdsr.datasets.upkeep import unused_files
 from jdsr.errors import JdsrError
 from jdsr.registry.versions import registered_work
 from jdsr.settings import Params, parse
 from jdsr.tracking.store import TrackingRuntime
-from jdsr.training.recall import begun_runs, finished_runs
+from jdsr.training.recall import IDENTITY, begun_runs, finished_runs
 from jdsr.training.recipe import Recipe
 from jdsr.training.record import Run
-from jdsr.training.storage import STAGED
+from jdsr.training.storage import NAME, STAGED
 from jdsr.training.worker import TrainRuntime
 
 
@@ -48,46 +49,55 @@ def find_surplus(params: Params) -> list[Surplus]:
     registered = registered_work(params.get(TrackingRuntime, "runtime.tracking"))
     pictures = unused_files(params.get(DataRuntime, "runtime.data"))
     cached = [Surplus(f"{len(pictures):,} cached files that no dataset uses", pictures)] if pictures else []
-    return [*_surplus_runs(params, registered.keys), *cached]
+    return [*_surplus_runs(params, registered.keys), *_surplus_checkpoints(params), *cached]
 
 
 def _surplus_runs(params: Params, registered_keys: set[str]) -> Iterator[Surplus]:
-    storage = Path(params.get(TrainRuntime, "runtime.train").storage_root)
-    # Other projects may use a storage outside this one, and only they know what they still ask for.
-    is_ours = storage.is_relative_to(in_workspace("."))
     experiments = _all_experiments(params)
-    names = {folder.name for root in (FINISHED, storage)[: 1 + is_ours] for folder in root.glob("[!_.]*")}
-    for name in sorted(names):
+    for name in sorted(folder.name for folder in FINISHED.glob("*")):
         finished = dict(finished_runs(name))
-        present = finished.pop(train_folder(name), None)
+        in_use = registered_keys | {record.key for folder, record in finished.items() if FINISHED not in folder.parents}
         for folder, record in finished.items():
-            in_use = record.key in (present and present.key, *registered_keys) or _is_named(folder, params)
-            if not in_use and not _is_asked_for(record, experiments.get(name, [])):
+            if not (record.key in in_use or _is_named(folder, params) or _is_asked_for(record, experiments[name])):
                 yield Surplus(f"{name}: a finished run that no profile asks for, and that is not registered", [folder])
-        done = {record.key for record in (present, *finished.values()) if record}
-        for run in (earlier.run for earlier in begun_runs(name, str(storage))) if is_ours else ():
-            if run.key in done:
-                yield Surplus(f"{name}: checkpoints of a run that has finished", [storage / name / run.key])
-            elif run.key not in registered_keys and not _is_asked_for(run, experiments.get(name, [])):
-                yield Surplus(f"{name}: checkpoints of a run that no profile asks for", [storage / name / run.key])
-        # Version 0.2.0 stored no settings there, so its runs can go only when no experiment may still want them.
-        settled = name not in experiments or (len(experiments[name]) == 1 and present and present.proof)
-        for folder in sorted((storage / name).glob("*")) if is_ours and settled else ():
-            if not any(folder.glob("*.json")):
-                yield Surplus(f"{name}: checkpoints of version 0.2.0", [folder])
-    if is_ours and (storage / STAGED).is_dir():
-        yield Surplus("data that was staged for a cluster", [storage / STAGED])
     for file in sorted(in_workspace(RESCUED).glob("*")):
         if not _is_named(file, params):
             yield Surplus("weights rescued from a run that diverged", [file])
 
 
+def _surplus_checkpoints(params: Params) -> Iterator[Surplus]:
+    storage, experiments = Path(params.get(TrainRuntime, "runtime.train").storage_root), _all_experiments(params)
+    if not storage.is_relative_to(in_workspace(".")):
+        return  # other projects may use it, and only they know what they still ask for
+    if (storage / STAGED).is_dir():
+        yield Surplus("data that was staged for a cluster", [storage / STAGED])
+    # The storage may hold the user's own files too, so a run's folder is one with nothing else in it.
+    folders = {file.parent for file in storage.glob("*/*/step-*.pt")}
+    for folder in sorted(folders):
+        if not all(file.name == IDENTITY or NAME.fullmatch(file.name) for file in folder.glob("[!.]*")):
+            continue
+        name, key = folder.parts[-2:]
+        finished = {record.key: record for _, record in finished_runs(name)}
+        begun = {earlier.run.key: earlier.run for earlier in begun_runs(name, str(storage))}
+        if record := finished.get(key):
+            can_go_on = parse(Recipe, record.settings["train"], "train").can_go_on
+            wanted = can_go_on and not record.checkpoint and _is_asked_for(record, experiments[name])
+        elif run := begun.get(key):
+            wanted = _is_asked_for(run, experiments[name])
+        else:  # version 0.2.0 stored no settings here, so it is wanted by any experiment that may be unfinished
+            wanted = len(experiments[name]) > any(record.proof for record in finished.values())
+        if not wanted:
+            yield Surplus(
+                f"{name}: checkpoints of a run that {'has finished' if record else 'no profile asks for'}", [folder]
+            )
+
+
 def _all_experiments(params: Params) -> dict[str, list[dict[str, Any]]]:
     """By name, which several profiles may share."""
-    found: dict[str, list[dict[str, Any]]] = {}
+    found: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for where in ("active", *(f"profiles.{name}" for name in params.get(dict, "profiles"))):
         for name, entry in params.get(dict[str, dict[str, Any]], f"{where}.experiments").items():
-            if entry not in found.setdefault(name, []):
+            if entry not in found[name]:
                 found[name].append(entry)
     return found
 
@@ -98,9 +108,9 @@ def _is_asked_for(run: Run, entries: list[dict[str, Any]]) -> bool:
         theirs = parse(Recipe, run.settings["train"], "train")
         for entry in entries:
             ours, network = parse(Recipe, entry.get("train"), "train"), entry.get("network") or {}
-            long_enough = theirs.steps == ours.steps or (ours.can_go_on and theirs.steps < ours.steps)
+            same_rates = theirs.steps == ours.steps or ours.can_go_on
             same_network = all(run.settings["network"].get(key, value) == value for key, value in network.items())
-            if theirs.decisive() == ours.decisive() and long_enough and same_network:
+            if theirs.decisive() == ours.decisive() and same_rates and same_network:
                 return True
         return False
     return True

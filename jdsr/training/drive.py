@@ -111,8 +111,6 @@ def _write_result(job: Job, storage_root: str) -> None:
         folder = Path(scratch)
         network = _save_best(job, journal, folder / WEIGHTS)
         classical, _ = validate(network, dataset, job.recipe.validation_crop, Worker(torch.device("cpu")), True)
-        if job.recipe.can_go_on:
-            Checkpoints(Folder(folder)).save(journal.step, state)
         first = journal.history[0]
         record = RunRecord(
             **job.run.model_dump(),
@@ -123,6 +121,7 @@ def _write_result(job: Job, storage_root: str) -> None:
             start_validation_psnr=first.get("validation_psnr") if first["step"] == 0 else None,
             classical_validation_psnr=classical,
             seconds=journal.seconds,
+            checkpoint=Checkpoints(Folder(folder)).save(journal.step, state) if job.recipe.can_go_on else None,
         )
         write_record(folder, record, journal.history)
         copy_run(folder, train_folder(job.name))

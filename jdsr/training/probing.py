@@ -135,11 +135,12 @@ class LastState(Checkpoints):
     def __init__(self) -> None:
         self.state: dict[str, Any] = {}
 
-    def load_newest(self) -> None:
+    def load_newest(self, only: str | None = None) -> None:
         return None
 
-    def save(self, step: int, state: dict[str, Any]) -> None:
+    def save(self, step: int, state: dict[str, Any]) -> str:
         self.state = state
+        return ""
 
 
 def _loop(dataset: Dataset, recipe: Recipe) -> Probe:

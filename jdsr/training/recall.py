@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -34,11 +35,14 @@ IDENTITY = "identity.json"  # a `Run`, beside its checkpoints
 class Earlier:
     run: Run
     checkpoints: Storage
+    only: str | None = None  # the one checkpoint there that is known to be this run's
 
 
 def finished_runs(name: str) -> Iterator[tuple[Path, RunRecord]]:
     """Those that are whole, with the experiment's present result first."""
-    for folder in (train_folder(name), *sorted((FINISHED / name).glob("*"))):
+    present = train_folder(name)
+    brought = sorted(set(present.parent.glob("*")) - {present})  # beside DVC's outputs, where it never deletes them
+    for folder in (present, *brought, *sorted((FINISHED / name).glob("*"))):
         with suppress(JdsrError):
             yield folder, read_whole(folder)
 
@@ -64,14 +68,13 @@ def find_finished(request: Request) -> Path | None:
 
 
 def find_job(request: Request, storage_root: str) -> Job:
-    """The run to go on with; or a new one, which takes over the steps of a shorter run if it can."""
+    """The run to go on with; or a new one, which takes over the steps of one of another length if it can."""
     earlier = [*begun_runs(request.name, storage_root)]
     for folder, record in finished_runs(request.name):
         if run := record if record.proof else released.migrate_result(request, folder, record):
-            earlier += [
-                Earlier(run, Folder(folder)),
-                Earlier(run, open_storage(f"{storage_root}/{request.name}/{run.key}")),
-            ]
+            earlier.append(Earlier(run, open_storage(f"{storage_root}/{request.name}/{run.key}")))
+            if run.checkpoint:
+                earlier.append(Earlier(run, Folder(folder), run.checkpoint))
     alike = [each for each in earlier if not request.changes(each.run)]
     for each in alike:
         job = request.job(Run(**each.run.model_dump(include=set(Run.model_fields))))
@@ -82,16 +85,22 @@ def find_job(request: Request, storage_root: str) -> Job:
         return _begin(request.job(migrated), storage_root)
     _refuse_to_repeat_a_damaged_result(request)
 
-    for each in sorted(alike, key=lambda each: -each.run.steps):
-        longer = request.recipe.can_go_on and each.run.steps < request.recipe.steps
-        if longer and (state := Checkpoints(each.checkpoints).load_newest()):
-            job = _begin(request.job(request.new_run(each.run)), storage_root)
-            Checkpoints(job.storage(storage_root)).save(state["journal"]["step"], state)
-            print(f"{request.name}: going on from the run of {each.run.steps} steps")
-            return job
+    if request.recipe.can_go_on and (furthest := _furthest(alike, before=request.recipe.steps)):
+        other, state = furthest
+        job = _begin(request.job(request.new_run(other)), storage_root)
+        Checkpoints(job.storage(storage_root)).save(state["journal"]["step"], state)
+        print(f"{request.name}: going on from the run of {other.steps} steps")
+        return job
+    request.design.first_network(request.start.path)  # a start that does not fit is named before any worker starts
     job = _begin(request.job(request.new_run()), storage_root)
     _say_why_anew(request, earlier)
     return job
+
+
+def _furthest(runs: list[Earlier], before: int) -> tuple[Run, dict[str, Any]] | None:
+    states = ((each.run, Checkpoints(each.checkpoints).load_newest(each.only)) for each in runs)
+    usable = ((run, state) for run, state in states if state and state["journal"]["step"] < before)
+    return max(usable, key=lambda pair: pair[1]["journal"]["step"], default=None)
 
 
 def _begin(job: Job, storage_root: str) -> Job:
@@ -129,7 +138,7 @@ def _say_why_anew(request: Request, earlier: list[Earlier]) -> None:
     if changes or steps == request.recipe.steps:
         why = f"the earlier one differs in {', '.join(changes)}" if changes else "the earlier one left no checkpoint"
     elif steps > request.recipe.steps:
-        why = f"the earlier one is set for {steps} steps, and cannot be cut short"
+        why = f"the earlier one of {steps} steps cannot be cut short"
     elif request.recipe.can_go_on:
         why = f"the earlier one of {steps} steps left no checkpoint"
     else:

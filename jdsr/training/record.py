@@ -22,7 +22,9 @@ from jdsr.settings import Settings, parse
 
 FORMAT = 2
 WEIGHTS, HISTORY, RECORD = "weights.safetensors", "history.csv", "run.json"
-MEND = "copy the run's folder again, fetch it with `dvc pull --force`, or delete the folder to train again"
+MEND = (
+    "copy the run's folder again, fetch that folder with `dvc pull --force FOLDER`, or delete the folder to train again"
+)
 
 # step, seconds, loss, learning_rate, validation_psnr, samples_per_second, data_wait_share and skipped_steps.
 # A row lacks what was not measured at its step.
@@ -75,6 +77,7 @@ class RunRecord(Run):
     start_validation_psnr: float | None = None
     classical_validation_psnr: float | None = None
     seconds: float
+    checkpoint: str | None = None  # the name of the last one, which lies beside this if the schedule can go on
     files: dict[str, str] = Field(default_factory=dict)  # the SHA-256 of each beside this one
 
     @property
@@ -138,12 +141,12 @@ def damaged_files(folder: Path) -> list[Path]:
 def copy_run(source: Path, target: Path) -> None:
     """Make `target` hold this finished run and no other."""
     discard_damaged(damaged_files(target))
-    files = sorted(source.glob("[!.]*"), key=lambda file: file.name == RECORD)
-    for file in filter(Path.is_file, files):
+    checkpoint = read_record(source).checkpoint
+    for file in filter(Path.is_file, (source / name for name in (WEIGHTS, HISTORY, checkpoint, RECORD) if name)):
         with atomic_path(target / file.name) as partial:
             shutil.copyfile(file, partial)
     for stale in target.glob("step-*.pt"):
-        if not (source / stale.name).exists():
+        if stale.name != checkpoint:
             stale.unlink()
 
 
@@ -168,5 +171,5 @@ def keep(experiment: str, folder: Path) -> None:
 def keep_all() -> None:
     """Every experiment's result, whichever profile or machine made it."""
     FINISHED.mkdir(parents=True, exist_ok=True)
-    for folder in FINISHED.parent.glob("[!_]*/train"):
+    for folder in FINISHED.parent.glob("[!_]*/*"):
         keep(folder.parent.name, folder)

@@ -39,7 +39,7 @@ def migrate_result(request: Request, folder: Path, record: RunRecord) -> RunReco
     if request.setting_changes(record):
         return None
     design, dataset = request.design_for(record), request.dataset
-    if design.network.is_built_in:
+    if not _is_own(design):
         keys = _keys(request, design, record.settings["train"])
     else:  # the user's text was hashed together with ours, so only the rest can be compared
         same_data = all(fingerprint(dataset.split(split)) == record.data[split] for split in ("train", "valid"))
@@ -64,7 +64,7 @@ def migrate_checkpoints(request: Request, storage_root: str) -> Run | None:
     if not old or request.start.problem:
         return None
     design = request.design
-    is_own = not design.network.is_built_in
+    is_own = _is_own(design)
     keys = (
         dict.fromkeys(old, request.start.sha256)
         if is_own
@@ -108,6 +108,11 @@ def _known() -> dict[str, Any]:
     return json.loads(KNOWN.read_bytes())
 
 
+def _is_own(design: Design) -> bool:
+    """Wherever its file lies, even among ours."""
+    return design.network.file not in _known()["texts"][0]
+
+
 def _keys(request: Request, design: Design, recipe: dict[str, Any]) -> dict[str, str | None]:
     """The keys that 0.2.0 would have given this run, each with the hash of its start."""
     known, dataset, settings = _known(), request.dataset, request.settings(design)
@@ -123,7 +128,7 @@ def _keys(request: Request, design: Design, recipe: dict[str, Any]) -> dict[str,
         recipe_hash = hash_value([text["shrinking"], shrink, design.task.period])
         inputs = {"format": 1, "task": settings["task"], "recipe": recipe_hash}
         data = hash_value([pictures, inputs, dataset.patch_size, index])
-        keys[hash_value([settings, data, start, text.get(design.network.file)])] = start
+        keys[hash_value([settings, data, start, text[design.network.file]])] = start
     return keys
 
 

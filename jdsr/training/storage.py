@@ -88,9 +88,9 @@ class Checkpoints:
         self.storage = storage
         self._last_whole: str | None = None
 
-    def load_newest(self) -> dict[str, Any] | None:
+    def load_newest(self, only: str | None = None) -> dict[str, Any] | None:
         for name in reversed(self.storage.names()):
-            if match := NAME.fullmatch(name):
+            if only in (None, name) and (match := NAME.fullmatch(name)):
                 content = self.storage.read(name)
                 if _checksum(content) != match[2]:
                     print(f"warning: checkpoint {name} is damaged; going back to the one before", file=sys.stderr)
@@ -102,7 +102,7 @@ class Checkpoints:
                 return state
         return None
 
-    def save(self, step: int, state: dict[str, Any]) -> None:
+    def save(self, step: int, state: dict[str, Any]) -> str:
         buffer = io.BytesIO()
         torch.save({**state, "format": FORMAT}, buffer)
         content = buffer.getvalue()
@@ -119,6 +119,7 @@ class Checkpoints:
             if match and int(match[1]) <= step and old not in (name, self._last_whole):
                 self.storage.delete(old)
         self._last_whole = name
+        return name
 
 
 def _checksum(content: bytes) -> str:

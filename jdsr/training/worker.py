@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal, TypeVar
 
 import torch
@@ -101,7 +102,8 @@ def this_process(runtime: TrainRuntime) -> Iterator[Worker]:
             raise JdsrError(f"runtime.train.device: there is no GPU {device.index}; start fewer processes, or set cpu")
         torch.cuda.set_device(device)
     if dist.is_torchelastic_launched():
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        # The others wait while the first rank checks a large dataset, which can outlast torch's own limit.
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=6))
     try:
         yield runtime.start_worker(device, runtime.cpus_per_worker or torch.get_num_threads())
     finally:

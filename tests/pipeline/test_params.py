@@ -96,6 +96,13 @@ def test_the_paper_profile_holds_the_published_values():
         assert not experiment["network"]["skip"]
 
 
+def test_no_two_experiments_or_datasets_share_a_block_that_an_override_would_change_for_both():
+    for profile in Params().values["profiles"].values():
+        entries = [*profile["experiments"].values(), *profile["datasets"].values()]
+        blocks = [block for entry in entries for key, block in entry.items() if key not in ("dataset", "sources")]
+        assert len(set(map(id, blocks))) == len(blocks)
+
+
 def test_switching_profile_changes_one_line():
     before = Path("params.yaml").read_text()
     main(["use", "paper"])

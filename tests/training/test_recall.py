@@ -95,6 +95,34 @@ def test_a_finished_run_goes_on_as_a_longer_one_would_have(trainings):
     assert history("step", "loss", "learning_rate") == curves and trainings == [0, 0, 24]
 
 
+def test_an_unfinished_run_can_be_given_an_earlier_end(trainings):
+    shorter = train(train={"steps": 12})
+    forget()
+    stop_after(8)
+    assert distance(train(train={"steps": 12}), shorter) == 0 and trainings == [0, 0, 8]
+
+
+def test_a_stray_checkpoint_among_the_results_is_never_gone_on_from(trainings):
+    longer = train(train={"steps": 36})
+    train(train={"steps": 30, "learning_rate": 0.01})
+    stray = shutil.copy(next(RESULT.glob("step-*")), ".")
+    forget()
+    train()
+    shutil.move(stray, RESULT)
+    shutil.rmtree(".jdsr")
+    assert distance(train(train={"steps": 36}), longer) == 0 and trainings[-1] == 24
+
+
+def test_a_result_may_be_brought_to_a_folder_that_dvc_does_not_own(trainings):
+    train()
+    whole = files()
+    shutil.move(RESULT, "elsewhere")
+    forget()
+    shutil.copytree("elsewhere", RESULT.with_name("from the gpu"))
+    train()
+    assert files() == whole and trainings == [0]
+
+
 def test_a_schedule_that_falls_to_its_end_says_how_to_go_on(trainings, capsys):
     first = train(train=LINEAR)
     train(train=LINEAR | {"steps": 25})
@@ -119,6 +147,9 @@ def test_a_newer_shipped_model_restarts_no_run(trainings, tmp_path, monkeypatch)
     assert distance(train(**settings), undisturbed) == 0
     train(network={"file": "jdsr/models/compact.py", "width": 4}, train={"start_from": "joint"})
     main(["check"])
+    configure(network={"file": "jdsr/models/compact.py", "width": 8}, train={"start_from": "joint"})
+    with pytest.raises(SystemExit, match="start_from: joint is a Compact network"):
+        main(["check"])
     assert trainings == [0, 0, 5]
     train(network={}, train={"start_from": "joint", "seed": 1})
     assert read_record(RESULT).settings["network"]["width"] == 6
@@ -191,11 +222,13 @@ def test_clean_lists_first_and_spares_what_is_wanted(capsys):
     stop_after(3, train={"seed": 3})
     train(train={"seed": 4})
     stop_after(3)
+    (mine := Path(STORAGE, "photos/trip/step-one.pt")).parent.mkdir(parents=True)
+    mine.touch()
     before = sorted(Path().rglob("*"))
     main(["clean"])
     assert "Nothing was deleted" in capsys.readouterr().out and set(before) <= set(Path().rglob("*"))
     main(["clean", "--delete"])
-    assert kept() == {2, 4}
+    assert kept() == {2, 4} and mine.exists()
     assert [folder.name for folder in Path(STORAGE, "tiny").iterdir()] == [job().run.key]
     train()
     assert "resuming at step 3" in capsys.readouterr().out
