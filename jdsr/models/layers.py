@@ -26,6 +26,8 @@ def load_winograd() -> type[torch.autograd.Function]:
 class Conv3x3(nn.Conv2d):
     """A 3x3 convolution that keeps the size, by the faster way for its device and shape."""
 
+    direct = False  # whether to do without Winograd
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs, 3, padding=1)
 
@@ -37,6 +39,7 @@ class Conv3x3(nn.Conv2d):
     def _suits_winograd(self, features: Tensor) -> bool:
         return (
             not (torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"))
+            and not self.direct
             and features.is_cpu
             and features.ndim == 4
             and self.bias is not None

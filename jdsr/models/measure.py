@@ -8,10 +8,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from jdsr.models.layers import Conv3x3
 from jdsr.models.network import Geometry, Network
 
 SIDES = (48, 64, 192)  # any usual size multiple divides one of these
-HALVES = (48, 96, 192, 384)  # of a strip's length. A network that reaches farther is run on whole pictures.
+REACHES = (32, 64, 128, 256)  # tried in turn. A network that reaches farther is run on whole pictures.
 THICKNESS = 8  # of a strip: thin, so that measuring costs about as much as one small picture
 ROUNDING = {torch.float64: 1e-10, torch.float32: 1e-5}  # relative to the largest output
 
@@ -39,18 +40,22 @@ def run_checked(network: Network, observed: Tensor) -> Tensor:
 @torch.no_grad()
 def measure_geometry(network: Network, declared: Geometry | None = None) -> Geometry:
     """The declared geometry if it holds, or else the true one. The network's weights are spoilt."""
-    network.eval()
+    for layer in network.eval().modules():
+        if isinstance(layer, Conv3x3):
+            layer.direct = True  # Winograd would spread NaN farther than it does the picture
     sizes = _sizes(network, declared)
-    dtype = _make_sensitive(network, sizes)
-    if declared and sizes.multiple == declared.multiple:
-        declared = replace(declared, least=sizes.least)
-        if declared.halo is None or all(_holds(network, declared, dim, dtype) for dim in (2, 3)):
-            return declared
-    down = _tiling(network, sizes, 2, dtype)
-    across = down and _tiling(network, sizes, 3, dtype)
-    if not (down and across):
-        return sizes
-    return replace(sizes, halo=max(down[0], across[0]), grid=math.lcm(down[1], across[1]))
+    declared = replace(declared, least=sizes.least) if declared and declared.multiple == sizes.multiple else None
+    if declared and declared.halo is None:
+        return declared
+    _make_sensitive(network, sizes)
+    down = _tiling(network, sizes, 2)
+    across = down and _tiling(network, sizes, 3)
+    if down and across:
+        halo = max(down[0], across[0])
+        candidates = [declared, replace(sizes, halo=halo, grid=math.lcm(down[1], across[1]))]
+    else:
+        halo, candidates = 0, [declared if declared and (declared.halo or 0) > REACHES[-1] else None]
+    return next((each for each in candidates if each and _is_exact(network, each, halo)), sizes)
 
 
 def _sizes(network: Network, declared: Geometry | None) -> Geometry:
@@ -77,25 +82,24 @@ def _sizes(network: Network, declared: Geometry | None) -> Geometry:
     raise ShapeError(f"it takes {side}x{side} pixels but not larger pictures; make it independent of its input's size")
 
 
-def _make_sensitive(network: Network, sizes: Geometry) -> torch.dtype:
-    """Give it weights at which every layer matters, even one that starts at zero, and float64 if it runs in that."""
-    random = torch.Generator().manual_seed(0)
-    for parameter in network.parameters():
-        if parameter.is_floating_point():
-            bound = 1.5 / math.sqrt(parameter[0].numel()) if parameter.ndim > 1 else 0.3
-            parameter.uniform_(-bound, bound, generator=random)
-    side = sizes.padded(THICKNESS)
-    with suppress(Exception):
-        if network.double()(noise(1, network.task.input_channels, side, side).double()).dtype == torch.float64:
-            return torch.float64
-    network.float()
-    return torch.float32
+def _make_sensitive(network: Network, sizes: Geometry) -> None:
+    """Give it weights at which every layer matters, even one that starts at zero, unless it needs its own."""
+    random, side = torch.Generator().manual_seed(0), sizes.padded(THICKNESS)
+    own = {parameter: parameter.clone() for parameter in network.parameters() if parameter.is_floating_point()}
+    for parameter in own:
+        bound = 1.5 / math.sqrt(parameter[0].numel()) if parameter.ndim > 1 else 0.3
+        parameter.uniform_(-bound, bound, generator=random)
+    if not network(noise(1, network.task.input_channels, side, side)).isfinite().all():
+        for parameter, values in own.items():
+            parameter.copy_(values)
 
 
 class Strip:
     """Noise that is long in one dimension, as two tiles that meet in its middle."""
 
-    def __init__(self, network: Network, sizes: Geometry, dim: int, half: int, dtype: torch.dtype) -> None:
+    def __init__(
+        self, network: Network, sizes: Geometry, dim: int, half: int, dtype: torch.dtype = torch.float32
+    ) -> None:
         shape = [1, network.task.input_channels, *[sizes.padded(THICKNESS)] * 2]
         shape[dim] = 2 * half
         self.network, self.dim, self.half = network, dim, half
@@ -121,34 +125,39 @@ class Strip:
         length, kept = self.half + context, len(self.whole) // 2
         first = self._run(self.observed.narrow(self.dim, 0, length))[:kept]
         second = self._run(self.observed.narrow(self.dim, 2 * self.half - length, length))[-kept:]
-        limit = ROUNDING[self.observed.dtype] * float(self.whole.nan_to_num().abs().max())
-        return torch.allclose(torch.cat([first, second]), self.whole, rtol=0, atol=limit, equal_nan=True)
+        limit = ROUNDING[self.whole.dtype] * self.whole.abs().max()
+        return bool((torch.cat([first, second]) - self.whole).abs().max() <= limit)
 
     def _run(self, observed: Tensor) -> Tensor:
         return self.network(observed.clone()).movedim(self.dim, 0)
 
 
-def _tiling(network: Network, sizes: Geometry, dim: int, dtype: torch.dtype) -> tuple[int, int] | None:
+def _tiling(network: Network, sizes: Geometry, dim: int) -> tuple[int, int] | None:
     """The halo and the grid along one dimension. A short reach is not enough: a layer may depend on the size."""
-    for length in HALVES:
-        half = _round_up(max(length, sizes.least), sizes.multiple)
-        strip = Strip(network, sizes, dim, half, dtype)
-        if (halo := strip.reach()) <= half * 2 // 3:
-            for grid in range(sizes.multiple, half - halo + 1, sizes.multiple):
-                if half % grid == 0 and strip.tiles_agree(half - grid):
-                    return (halo, grid) if strip.tiles_agree(_round_up(halo, grid)) else None
-            return None
+    for reach in REACHES:
+        half = sizes.padded(reach * 3 // 2)
+        strip = Strip(network, sizes, dim, half)
+        if (halo := strip.reach()) <= reach:
+            grids = (grid for grid in range(sizes.multiple, half - halo + 1, sizes.multiple) if half % grid == 0)
+            if grid := next((grid for grid in grids if strip.tiles_agree(half - grid)), None):
+                return halo, grid
+            if half - halo >= sizes.multiple:
+                break
     return None
 
 
-def _holds(network: Network, declared: Geometry, dim: int, dtype: torch.dtype) -> bool:
-    assert declared.halo is not None
-    context = _round_up(declared.halo, declared.step)
-    half = declared.padded(2 * context + 3 * declared.step)
-    strip = Strip(network, declared, dim, _round_up(half, declared.step), dtype)
-    # In float32, Winograd's convolution spreads NaN farther than it does the picture.
-    sees_all = dtype == torch.float64 and strip.whole.isfinite().all() and strip.reach() == strip.half
-    return not sees_all and strip.tiles_agree(context) and strip.tiles_agree(strip.half - declared.step)
+def _is_exact(network: Network, geometry: Geometry, reach: int) -> bool:
+    """In float64, which is slow but shows what a faint layer does, if the network runs in that."""
+    step, context = geometry.step, _round_up(geometry.halo or 0, geometry.step)
+    half = _round_up(max(context, reach, geometry.least - context - step), step) + step
+
+    def agrees(dtype: torch.dtype) -> bool:
+        strips = (Strip(network.to(dtype), geometry, dim, half, dtype) for dim in (2, 3))
+        return all(strip.tiles_agree(each) for strip in strips for each in {context, half - step})
+
+    with suppress(Exception):
+        return agrees(torch.float64)
+    return agrees(torch.float32)
 
 
 def _round_up(length: int, multiple: int) -> int:
