@@ -40,7 +40,7 @@ def import_checkpoint(
         net.load_state_dict(weights)
         task, side = find_task(net, cfa)
         stated = architecture.value_range if "value_range" in architecture.model_fields_set else None
-        value_range, warning = find_range(lambda observed: net(observed.contiguous()), task, side, stated)
+        value_range, warning = find_range(trial.run_net, task, side, stated)
     network = build_network(NetworkSettings(**settings.model_dump() | {"value_range": value_range}), task, WHERE)
     network.get_submodule("net").load_state_dict(weights)
     save_weights(output, network, settings.file, {"imported": path.name, "sha256": hash_file(path), "key": prefix})

@@ -57,14 +57,17 @@ def build_network(settings: NetworkSettings, task: Task, where: str = "network")
         return network
 
 
-def check_network(network: Network, settings: NetworkSettings, patch_size: int, where: str) -> None:
-    """That a user's network takes these patches, and can learn from them. Building it tried only its `eval` mode."""
+def check_network(network: Network, settings: NetworkSettings, size: int, where: str) -> None:
+    """That a user's network can learn from ground truth of this side. Building it tried only its `eval` mode."""
     task, geometry = network.task, network.geometry
     if settings.is_built_in:
         return
-    if patch_size < (least := geometry.least * max(task.scales)):
-        raise JdsrError(f"{where}: {settings.file} takes no patches as small as these; set patches.size to {least}")
-    side = geometry.padded(min(patch_size // task.scale, 32))
+    if size < (least := geometry.least * max(task.scales)):
+        raise JdsrError(
+            f"{where}: {settings.file} takes no input under {geometry.least} pixels; "
+            f"make patches.size and train.validation_crop at least {least}"
+        )
+    side = geometry.padded(min(size // task.scale, 32))
     with explained(settings, where):
         run_checked(network.train(), noise(2, task.input_channels, side, side)).sum().backward()
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any, Self
 
+import torch
 from pydantic import ConfigDict, Field
 from torch import Tensor, nn
 
@@ -34,9 +35,12 @@ class Wrapped(Network):
             self.geometry = declared
 
     def forward(self, observed: Tensor) -> Tensor:
-        # The product is also a copy, which the module may change in place.
-        output = self.net(observed.contiguous() * self.value_range)
+        output = self.run_net(observed * self.value_range)
         return output if self.value_range == 1 else output / self.value_range
+
+    def run_net(self, pictures: Tensor) -> Tensor:
+        # `contiguous()` would leave a picture of one channel as channels last.
+        return self.net(pictures.clone(memory_format=torch.contiguous_format))
 
     def to(self, *arguments: Any, **options: Any) -> Self:
         """Never channels last, in which the `view` calls of many modules fail."""

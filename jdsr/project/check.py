@@ -15,7 +15,7 @@ from jdsr.datasets.definition import DatasetSettings
 from jdsr.errors import JdsrError
 from jdsr.evaluation.protocol import EvaluateSettings, check_comparison
 from jdsr.imaging.chain import check_degradations
-from jdsr.models.build import NetworkSettings
+from jdsr.models.build import NetworkSettings, check_network
 from jdsr.models.network import Network
 from jdsr.models.weights import read_description
 from jdsr.project.experiments import check_order
@@ -112,6 +112,9 @@ class Checker:
             raise JdsrError(f"{where}.dataset: this profile has no dataset '{experiment.dataset}'; {fix}")
         check_batches(dataset.task, experiment.train, f"{where}.train")
         network = self._first_network(name, dataset.task, where)
+        if network:
+            size = min(dataset.patches.size, experiment.train.validation_crop)
+            check_network(network, self.built[name][0], size, f"{where}.network")
         for scale in dataset.task.scales:
             if network and dataset.patches.size % (multiple := scale * network.geometry.multiple):
                 raise ValueError(

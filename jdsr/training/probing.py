@@ -72,7 +72,7 @@ def _network(network: Network, is_own: bool) -> Probe:
             reach = 1.5 / math.sqrt(parameter[0].numel()) if parameter.ndim > 1 else 0.3
             parameter.copy_(torch.as_tensor(random.uniform(-reach, reach, parameter.shape)))
     multiple = network.geometry.multiple
-    side = multiple * math.ceil(24 * task.period / multiple)
+    side = network.geometry.padded(24 * task.period)
     observed = torch.from_numpy(random.random((1, task.input_channels, side, side)))
     probe = {}
     with suppress(ImportError), torch.no_grad():  # a machine that trains on GPUs may lack Numba

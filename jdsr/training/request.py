@@ -122,4 +122,6 @@ def complete_network(asked: dict[str, Any], start: NetworkSettings | None, where
         )
     other_kind = start and asked.get("file", start.file) != start.file and NetworkSettings(**asked).is_built_in
     inherited = start.model_dump() if start and not other_kind else {}
+    if "name" in inherited and asked.get("name", inherited["name"]) != inherited["name"]:
+        inherited = {}  # another class has other settings
     return parse(NetworkSettings, inherited | asked, f"{where}.network")

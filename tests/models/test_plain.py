@@ -104,9 +104,7 @@ def test_a_network_that_does_not_fit_is_named_with_the_fix(name, settings, messa
         build(name, **settings)
 
 
-@pytest.mark.parametrize(
-    ("name", "size", "message"), [("Resizing", 12, "patches.size to 14"), ("TwoFaced", 48, "tuple")]
-)
+@pytest.mark.parametrize(("name", "size", "message"), [("Resizing", 12, "at least 14"), ("TwoFaced", 48, "tuple")])
 def test_the_check_tries_training_mode_and_the_patches(name, size, message):
     with pytest.raises(JdsrError, match=message):
         check_network(build(name), NetworkSettings(file=FILE), size, "network")
