@@ -88,3 +88,10 @@ def declaring(kind, halo):
     module = globals()[kind]()
     module.geometry = Geometry(multiple=1, halo=halo)
     return module
+
+
+def too_bright(channels=3):
+    """Which a few steps of training are sure to better."""
+    module = Attentive(channels=channels)
+    nn.init.constant_(module.tail.bias, 0.2)
+    return module

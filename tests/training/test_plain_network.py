@@ -18,7 +18,7 @@ from tests.helpers import ROOT
 from tests.models import stand_ins
 from tests.training.project import RESULT, configure, distance, forget, stop_after, train
 
-PLAIN = {"file": "nets.py", "name": "Attentive", "channels": 1}
+PLAIN = {"file": "nets.py", "name": "too_bright", "channels": 1}
 
 
 @pytest.fixture(autouse=True)
