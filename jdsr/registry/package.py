@@ -2,14 +2,15 @@
 
 import json
 import shutil
-from importlib.metadata import version
+import sys
+from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
 import numpy as np
 from ruamel.yaml import YAML, YAMLError
 
 from jdsr.base.atomic import write_json
-from jdsr.base.code import SOURCE_ROOT, source_files
+from jdsr.base.code import SOURCE_ROOT, imports, source_files
 from jdsr.base.hashing import hash_file
 from jdsr.errors import JdsrError
 from jdsr.registry import serving
@@ -57,7 +58,7 @@ def write_package(scratch: Path, weights: Path, network_file: str) -> Path:
         signature=mlflow.models.ModelSignature(inputs, outputs),
         input_example=example,
         # Without a local build suffix, which PyPI does not have.
-        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in LIBRARIES],
+        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _libraries(users_files)],
         metadata={"jdsr_format": FORMAT, "task": network.task.model_dump(mode="json")},
     )
     write_json(model / HASHES, {place: hash_file(file) for place, file in _files(model).items()})
@@ -96,6 +97,15 @@ def own_files(model: Path) -> list[Path]:
     """The user's files in a model's folder. Format 1 has one, network.py."""
     data = model / "data" / DATA
     return list((data / serving.OWN_CODE).rglob("*.py")) or list(data.glob("network.py"))
+
+
+def _libraries(users_files: dict[str, Path]) -> list[str]:
+    """Ours, and the installed ones that the user's files import."""
+    own = {"jdsr", *(place.partition("/")[0].removesuffix(".py") for place in users_files)}
+    names = {parts[0] for file in users_files.values() for level, parts in imports(file) if not level}
+    others = names - own - set(LIBRARIES) - sys.stdlib_module_names
+    installed = packages_distributions() if others else {}  # which takes a second
+    return sorted({*LIBRARIES, *(library for name in others for library in installed.get(name, ()))})
 
 
 def _files(folder: Path) -> dict[str, Path]:

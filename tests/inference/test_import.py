@@ -120,6 +120,21 @@ def test_another_tools_onnx_file_is_measured_and_applied(kind, halo):
     assert network.count_flops() == pytest.approx(twin.count_flops(), rel=1e-3)
 
 
+class ChannelsLast(stand_ins.Local):
+    def forward(self, pictures):
+        return super().forward(pictures.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+
+
+def test_onnx_files_with_channels_last_or_for_luma_are_told_apart():
+    module, observed = trained(ChannelsLast()), torch.rand(1, 9, 11, 3)
+    to_onnx(module, "last.onnx", (1, 16, 16, 3), dynamic=(1, 2))
+    main(["import", "last.onnx", "--range", "1", "-o", "stated.onnx"])
+    restored = jdsr.upscale(observed[0].numpy(), model="stated.onnx")
+    np.testing.assert_allclose(restored, module(observed)[0].clamp(0, 1), atol=1e-5)
+    to_onnx(stand_ins.pointwise(), "luma.onnx", (1, 1, 16, 16))
+    assert resolve_model("luma.onnx").task == Task(scale=2, channels="luma")
+
+
 def test_an_onnx_file_for_0_to_255_scores_as_its_checkpoint_does(capsys):
     Path("truth").mkdir()
     Image.effect_mandelbrot((48, 48), (-2, -1, 1, 1), 50).convert("RGB").save("truth/a.png")

@@ -34,7 +34,9 @@ def test_it_trains_resumes_and_serves_whole_pictures_without_its_file(tmp_path):
     assert distance(train(network=PLAIN), unbroken) == 0
 
     (tmp_path / "scratch").mkdir()
+    Path("nets.py").write_text("import cv2\n" + Path("nets.py").read_text())
     package = write_package(tmp_path / "scratch", RESULT / "weights.safetensors", "nets.py")
+    assert "opencv-python-headless==" in (package / "requirements.txt").read_text()
     mosaic = torch.rand(1, 1, 8, 800) * torch.linspace(0, 1, 800)  # wider than a tile, and no two tiles alike
     expected = load_weights(RESULT / "weights.safetensors", "nets.py")(mosaic).clamp(0, 1)
     Path("nets.py").unlink()
