@@ -4,6 +4,7 @@ import importlib.util
 import os
 import sys
 import traceback
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -17,7 +18,7 @@ BUILT_IN = PurePosixPath("jdsr/models")  # a network file anywhere else is the u
 PACKAGE = "jdsr_own"  # holds the first file, so that its relative imports work wherever it lies
 NOT_OWN = {"jdsr", "stages", *sys.stdlib_module_names}
 
-_loaded: list["OwnCode"] = []
+_loaded: dict[Path, "OwnCode"] = {}  # by their first files
 
 
 class OwnCode:
@@ -29,6 +30,7 @@ class OwnCode:
         self._near: set[Path] = set()  # the first file, and those that it reaches by relative imports
         self._follow(self.file, None)
         self._top = Path(os.path.commonpath([file.parent for file in self._near]))
+        self._package = f"{PACKAGE}_{hash_value(str(self.file))}"
 
     @property
     def files(self) -> dict[str, Path]:
@@ -45,19 +47,25 @@ class OwnCode:
         return hash_value({place: hash_source(file) for place, file in self.files.items()})
 
     def load(self) -> ModuleType:
-        """Afresh, since files of these names may have been loaded before an edit, or from another model's copy."""
-        for earlier in [*_loaded, self]:
-            earlier._unload()
-        _loaded[:] = [self]
+        """Afresh, since files of these names may have been loaded before an edit, or from another model's copy.
+
+        Other code stays loaded beside it, such as a network beside a loss: either may import more as it runs.
+        """
+        if earlier := _loaded.pop(self.file, None):
+            earlier._forget_modules()
+            for root in set(map(str, earlier._roots)) & set(sys.path):
+                sys.path.remove(root)
+        self._forget_modules()
+        _loaded[self.file] = self
         sys.path[:0] = map(str, self._roots)
         importlib.invalidate_caches()
-        package = sys.modules[PACKAGE] = ModuleType(PACKAGE)
-        package.__path__, package.__package__ = [str(self._top)], PACKAGE
+        package = sys.modules[self._package] = ModuleType(self._package)
+        package.__path__, package.__package__ = [str(self._top)], self._package
         with self.blamed():
             if (start := self._top / "__init__.py") in self._near:
                 package.__file__ = str(start)
                 exec(compile(start.read_bytes(), start, "exec"), vars(package))
-            return _run(self.file, ".".join([PACKAGE, *self.file.parent.relative_to(self._top).parts]))
+            return _run(self.file, ".".join([self._package, *self.file.parent.relative_to(self._top).parts]))
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -97,18 +105,19 @@ class OwnCode:
         on_path = [Path(entry).resolve() for entry in sys.path]
         libraries = [folder for folder in on_path if {"site-packages", "dist-packages"} & set(folder.parts)]
         is_library = any(_files_of(folder, parts[:1]) for folder in libraries)
-        borrowed = {root for earlier in _loaded for root in earlier._roots}
-        further = [*self.file.parents, Path.cwd(), *(each for each in on_path if each not in {*libraries, *borrowed})]
+        borrowed = Counter(root for earlier in _loaded.values() for root in earlier._roots)
+        further = [
+            *self.file.parents,
+            Path.cwd(),
+            *(each for each in Counter(on_path) - borrowed if each not in libraries),
+        ]
         # As for a script, a file beside it may hide a library. One further away, such as a clone of torch, may not.
         return next((each for each in ([self.file.parent] if is_library else further) if _files_of(each, parts)), None)
 
-    def _unload(self) -> None:
-        tops = {place.partition("/")[0].removesuffix(".py") for place in self.files}
+    def _forget_modules(self) -> None:
+        tops = {self._package, *(place.partition("/")[0].removesuffix(".py") for place in self.files)}
         for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
             del sys.modules[name]
-        if self in _loaded:
-            for root in set(map(str, self._roots)) & set(sys.path):
-                sys.path.remove(root)
 
 
 def _run(file: Path, package: str) -> ModuleType:

@@ -26,6 +26,7 @@ class Plugin(Settings):
     model_config = ConfigDict(extra="allow")
     BUILT_IN: ClassVar[str]  # a module, whose `__all__` lists them
     GIVEN: ClassVar[int]  # how many arguments each call brings, such as the output and the target
+    OFFERED: ClassVar[tuple[str, ...]] = ()  # further ones, which a call brings if there is a parameter of that name
 
     name: str
     file: str | None = None
@@ -52,13 +53,15 @@ class Plugin(Settings):
             raise JdsrError(f"{where}: {self.file or 'jdsr'} has no '{self.name}'; {suggest(self.name, known)}")
         found = getattr(module, self.name)
         is_class = inspect.isclass(found)
-        settings = keywords(found, self.model_extra or {}, where, 0 if is_class else self.GIVEN)
+        settings = keywords(found, self.model_extra or {}, where, *(() if is_class else (self.GIVEN, self.OFFERED)))
         with own.blamed() if own else nullcontext():
             return found(**settings) if is_class else partial(found, **settings)
 
 
-def keywords(function: Callable[..., Any], values: dict[str, Any], where: str, given: int = 0) -> dict[str, Any]:
-    """Settings checked against a signature and its annotations, after the first `given` parameters."""
+def keywords(
+    function: Callable[..., Any], values: dict[str, Any], where: str, given: int = 0, offered: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """Settings checked against a signature and its annotations, but for the first `given` and the `offered`."""
     parameters = list(inspect.signature(function, eval_str=True).parameters.values())[given:]
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     fields: dict[str, Any] = {
@@ -67,6 +70,7 @@ def keywords(function: Callable[..., Any], values: dict[str, Any], where: str, g
             ... if each.default is each.empty else each.default,
         )
         for each in named
+        if each.name not in offered
     }
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
     config = ConfigDict(arbitrary_types_allowed=True, extra="allow" if takes_any else "forbid", protected_namespaces=())

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from tokenize import TokenError
-from types import MappingProxyType
 from typing import Any, Literal
 
 import numpy as np
@@ -55,15 +54,15 @@ def read_index(path: Path) -> dict[str, Any]:
 class Dataset:
     """One dataset's folder. Each part is read on use, so a stage needs only the parts that it asks for."""
 
-    moved: Mapping[str, str] = MappingProxyType({})  # where a worker finds each degradation's file, by its given name
-
-    def __init__(self, folder: Path, moved: Mapping[str, str] | None = None) -> None:
+    def __init__(self, folder: Path, task: Task | None = None) -> None:
+        """`task` stands in for the stored one, on a worker that has the user's files in another place."""
         self.folder = folder
-        self.moved = dict(moved or {})
+        if task:
+            self.task = task
         self._open = lru_cache(_open_array_limit())(self._map)
 
-    def __reduce__(self) -> tuple[type, tuple[Path, Mapping[str, str]]]:
-        return Dataset, (self.folder, self.moved)  # another process maps the arrays for itself
+    def __reduce__(self) -> tuple[type, tuple[Path, Task | None]]:
+        return Dataset, (self.folder, vars(self).get("task"))  # another process maps the arrays for itself
 
     @cached_property
     def pictures(self) -> list[StoredPicture]:
@@ -114,8 +113,7 @@ class Dataset:
                 self.task.check_fit(steps)
             except ValueError as error:
                 raise JdsrError(f"{self.folder}: {error}") from None
-            here = [step.model_copy(update={"file": self.moved.get(step.file or "", step.file)}) for step in steps]
-            self._chains[key] = Chain(here, scale, "degradations")
+            self._chains[key] = Chain(steps, scale, "degradations")
         return self._chains[key]
 
     def window(

@@ -1,6 +1,7 @@
 """Checking the whole of params.yaml, and that its parts fit one another."""
 
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,21 +18,25 @@ from jdsr.evaluation.protocol import EvaluateSettings, check_comparison
 from jdsr.imaging.chain import check_degradations
 from jdsr.models.build import NetworkSettings, check_network
 from jdsr.models.network import Network
-from jdsr.models.weights import read_description
+from jdsr.models.weights import read_description, save_weights
 from jdsr.project.experiments import check_order
 from jdsr.project.resolve import shipped_names, weights_path
-from jdsr.project.starts import earlier_experiment, find_start
+from jdsr.project.starts import earlier_experiment, find_other_weights, find_start
 from jdsr.registry.experiment import RegisterSettings
 from jdsr.settings import Params, Settings, parse, suggest
 from jdsr.task import Task
 from jdsr.tracking.store import TrackingRuntime
 from jdsr.training.batches import check_batches
 from jdsr.training.job import Design
+from jdsr.training.objective import try_out
+from jdsr.training.outside import Outside, moved
 from jdsr.training.recall import begun_runs, finished_runs
 from jdsr.training.recipe import Recipe
-from jdsr.training.record import Run, Start
+from jdsr.training.record import WEIGHTS, Run, Start
 from jdsr.training.request import complete_network
 from jdsr.training.worker import TrainRuntime
+
+WITH_WEIGHTS = ("teacher", "perceptual", "lpips")  # which only the active profile may ask for
 
 
 def _plain_name(name: str) -> str:
@@ -120,6 +125,7 @@ class Checker:
                 raise ValueError(
                     f"this network needs the patches.size of {experiment.dataset} to be a multiple of {multiple}"
                 )
+        self._try_plugins(name, dataset, where)
         try:
             experiment.evaluate.check_task(dataset.task)
         except ValueError as error:
@@ -136,7 +142,7 @@ class Checker:
         experiment, names = self.profile.experiments[name], list(self.profile.experiments)
         model, start, settings, source = experiment.train.start_from, Start(), None, None
         if model and (earlier := earlier_experiment(model, names)):
-            check_order(earlier, name, names, where)
+            check_order(earlier, name, names, f"{where}.train.start_from")
             if earlier not in self.built:
                 return None
             settings, source = self.built[earlier]
@@ -155,6 +161,33 @@ class Checker:
             design.take_over(network, source)
         self.built[name] = design.network, network
         return network
+
+    def _try_plugins(self, name: str, dataset: DatasetSettings, where: str) -> None:
+        """All but those whose weights cannot be looked at, and need not be."""
+        recipe, names = self.profile.experiments[name].train, list(self.profile.experiments)
+        for key, plugin in [*(("loss", loss) for loss in recipe.loss), ("choose_by", recipe.choose_by)]:
+            if plugin is None or not (self.is_active or plugin.file or plugin.name not in WITH_WEIGHTS):
+                continue
+            outside = Outside.of(None, plugin)
+            with tempfile.TemporaryDirectory() as scratch:
+                found = find_other_weights(outside, names)
+                for model in outside.models:
+                    if earlier := earlier_experiment(model, names):
+                        check_order(earlier, name, names, f"{where}.train.{key}")
+                        found[model] = self._untrained(earlier, Path(scratch))
+                problem = next((each.problem for each in found.values() if each.problem), None)
+                if problem and not any(finished_runs(name)):
+                    raise JdsrError(f"{where}.train.{key}: {problem}")
+                if len(places := {named: each.path for named, each in found.items() if each.path}) == len(found):
+                    try_out(moved(plugin, places), dataset.task, dataset.patches.size, f"{where}.train.{key}")
+
+    def _untrained(self, experiment: str, folder: Path) -> Start:
+        """Weights that stand in for an earlier experiment's result."""
+        if experiment not in self.built:
+            return Start()
+        settings, network = self.built[experiment]
+        save_weights(folder / WEIGHTS, network, settings.file)
+        return Start(folder / WEIGHTS)
 
     def _task_of(self, model: str) -> Task | None:
         experiments = self.profile.experiments

@@ -7,33 +7,38 @@ from jdsr.datasets.definition import check_current
 from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
 from jdsr.models.weights import read_description
-from jdsr.project.starts import earlier_experiment, find_start
+from jdsr.project.starts import earlier_experiment, find_other_weights, find_start
 from jdsr.settings import Params, parse
 from jdsr.task import Task
+from jdsr.training.outside import Outside
 from jdsr.training.recipe import Recipe
 from jdsr.training.record import WEIGHTS, read_whole
 from jdsr.training.request import Request
 
 
 def read_request(params: Params, name: str) -> Request:
-    """Refuses data, or a start, that was made before params.yaml last changed."""
+    """Refuses data, a start or a teacher that was made before params.yaml last changed."""
     where, names = f"active.experiments.{name}", list(params.get(dict[str, Any], "active.experiments"))
     asked = parse(dict[str, Any], params.get(dict[str, Any], where).get("network") or {}, f"{where}.network")
     recipe, dataset = params.get(Recipe, f"{where}.train"), params.get(str, f"{where}.dataset")
     check_current(params, dataset)
-    start = find_start(recipe.start_from, names)
-    if recipe.start_from and (earlier := earlier_experiment(recipe.start_from, names)):
-        check_order(earlier, name, names, where)
-        if start.path:
-            check_result(params, earlier)
-    return Request(name, asked, recipe, Dataset(dataset_folder(dataset)), start)
+    data, start = Dataset(dataset_folder(dataset)), find_start(recipe.start_from, names)
+    outside = Outside.of(None, data.task, recipe)
+    others = find_other_weights(outside, names)
+    used = [("start_from", recipe.start_from, start), *(("loss", model, others[model]) for model in outside.models)]
+    for key, model, found in used:
+        if model and (earlier := earlier_experiment(model, names)):
+            check_order(earlier, name, names, f"{where}.train.{key}")
+            if found.path:
+                check_result(params, earlier)
+    return Request(name, asked, recipe, data, start, others)
 
 
 def check_order(earlier: str, name: str, names: list[str], where: str) -> None:
     if earlier == name:
-        raise JdsrError(f"{where}.train.start_from: this run would replace that file; copy it, and name the copy")
+        raise JdsrError(f"{where}: this run would replace that file; copy it, and name the copy")
     if names.index(earlier) > names.index(name):
-        raise JdsrError(f"{where}.train.start_from: experiments are trained in order; move {earlier} above {name}")
+        raise JdsrError(f"{where}: experiments are trained in order; move {earlier} above {name}")
 
 
 def check_result(params: Params, name: str) -> None:

@@ -1,15 +1,17 @@
 """What an experiment uses from outside its own settings and data, which DVC cannot be told in dvc.yaml."""
 
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from jdsr.base.atomic import write_json
 from jdsr.base.hashing import hash_file
-from jdsr.base.layout import WATCHED, train_folder
-from jdsr.base.own_code import BUILT_IN, OwnCode
+from jdsr.base.layout import WATCHED, in_workspace, train_folder
 from jdsr.errors import JdsrError
 from jdsr.project.resolve import shipped_names, weights_path
 from jdsr.settings import Params
+from jdsr.task import Task
+from jdsr.training.outside import Outside, hash_weights
+from jdsr.training.recipe import Recipe
 from jdsr.training.record import WEIGHTS, Start
 
 
@@ -34,20 +36,31 @@ def find_start(model: str | None, experiments: list[str]) -> Start:
     return Start(path, hash_file(path), shipped=model in shipped_names())
 
 
+def find_other_weights(outside: Outside, experiments: list[str]) -> dict[str, Start]:
+    found = {model: find_start(model, experiments) for model in outside.models}
+    for name in outside.weights:
+        gone = Start(problem=f"{name}: not found; put the weights there, or correct the name")
+        found[name] = Start(path, hash_weights(path)) if (path := in_workspace(name)).exists() else gone
+    return found
+
+
 def watch(params: Params, only_users_of: str | None = None) -> None:
     """Write each experiment's outside inputs, as hashes, into a file that its stages depend on."""
     from jdsr.project.evaluations import compared_weights  # on use: `jdsr train` runs without its libraries
 
     experiments = params.get(dict[str, dict[str, Any]], "active.experiments")
     for name, entry in experiments.items():
-        start_from, file = entry["train"].get("start_from"), (entry.get("network") or {}).get("file")
-        others = [start_from, (entry.get("evaluate") or {}).get("compare_with")]
+        recipe = params.get(Recipe, f"active.experiments.{name}.train")
+        task = params.get(Task, f"active.datasets.{entry['dataset']}.task")
+        outside = Outside.of((entry.get("network") or {}).get("file"), task, recipe)
+        others = [recipe.start_from, outside.models, (entry.get("evaluate") or {}).get("compare_with")]
         if only_users_of is None or only_users_of in str(others):
-            is_own = file and PurePosixPath(file).parent != BUILT_IN
+            weights = find_other_weights(outside, list(experiments)).items()
             compared = compared_weights(params, name).items()
             watched = {
-                "own code": OwnCode(Path(file)).fingerprint() if file and is_own else None,
-                "start": find_start(start_from, list(experiments)).sha256,
+                "own code": outside.fingerprint(),
+                "start": find_start(recipe.start_from, list(experiments)).sha256,
+                **{f"weights of {named}": each.sha256 for named, each in weights},
                 "compared": {row: hash_file(path) if path.is_file() else None for row, path in compared},
             }
             write_json(WATCHED / f"{name}.json", watched)

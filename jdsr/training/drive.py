@@ -21,6 +21,7 @@ from jdsr.training.loop import DivergedError, Journal
 from jdsr.training.recall import find_finished, find_job
 from jdsr.training.record import (
     WEIGHTS,
+    Choice,
     Listener,
     Progress,
     RunRecord,
@@ -31,7 +32,7 @@ from jdsr.training.record import (
 )
 from jdsr.training.request import Request
 from jdsr.training.storage import Checkpoints, Folder
-from jdsr.training.validation import validate
+from jdsr.training.validation import PSNR, column, validate
 from jdsr.training.worker import Worker
 
 Launch = Callable[[Job, Listener], None]
@@ -55,10 +56,12 @@ def drive(request: Request, storage_root: str, launch: Launch, tracker: Tracker)
     if record.failure:
         print(f"warning: {name}: the training failed: {record.failure}", file=sys.stderr)
     else:
-        rivals = {"the start": record.start_validation_psnr, "classical": record.classical_validation_psnr}
-        beside = ", ".join(f"{rival} {psnr:.2f}" for rival, psnr in rivals.items() if psnr is not None)
-        psnr = record.best_validation_psnr
-        print(f"{name}: kept step {record.best_step}, at {psnr:.2f} dB on the validation crops ({beside})")
+        choice = record.choice
+        rivals = {"the start": choice.start, "classical": choice.classical}
+        beside = ", ".join(f"{rival} {score:.4g}" for rival, score in rivals.items() if score is not None)
+        print(
+            f"{name}: kept step {record.best_step}, at {choice.spell(choice.best)} on the validation crops ({beside})"
+        )
 
 
 @contextmanager
@@ -83,6 +86,9 @@ def _finish(job: Job, storage_root: str, launch: Launch, tracker: Tracker) -> No
     if journal is None or journal.step < job.recipe.steps:
         if journal and journal.step:
             print(f"{job.name}: resuming at step {journal.step}", flush=True)
+        elif job.run.partial_start:
+            print(f"{job.name}: {job.run.partial_start}", flush=True)
+        job.design().moved(job.places).try_plugins(dataset.patch_size)  # before any worker is started
         with tracker(job) as track, Bar(job) as bar:
             # What a killed driver had not yet passed on. The tracker drops what it has already.
             for row in journal.history if journal else []:
@@ -110,16 +116,23 @@ def _write_result(job: Job, storage_root: str) -> None:
     with tempfile.TemporaryDirectory(dir=in_workspace(LOCKS).parent) as scratch:
         folder = Path(scratch)
         network = _save_best(job, journal, folder / WEIGHTS)
-        classical, _ = validate(network, dataset, job.recipe.validation_crop, Worker(torch.device("cpu")), True)
-        first = journal.history[0]
+        chooser = job.recipe.choose_by.scorer("train.choose_by") if job.recipe.choose_by else None
+        classical, _ = validate(
+            network, dataset, job.recipe.validation_crop, Worker(torch.device("cpu")), chooser, True
+        )
+        first, best, chosen = journal.row_at(0), journal.row_at(journal.best_step), column(chooser)
+        scores = {"best": best[chosen], "start": first.get(chosen), "classical": classical[chosen]}
         record = RunRecord(
             **job.run.model_dump(),
             data={"train": fingerprint(dataset.split("train")), "valid": fingerprint(dataset.split("valid"))},
             precision=journal.precision,
             best_step=journal.best_step,
             best_validation_psnr=journal.best_psnr,
-            start_validation_psnr=first.get("validation_psnr") if first["step"] == 0 else None,
-            classical_validation_psnr=classical,
+            start_validation_psnr=first.get(PSNR),
+            classical_validation_psnr=classical[PSNR],
+            chosen_by=Choice(label=chooser.label, lower_is_better=chooser.lower_is_better, **scores)
+            if chooser
+            else None,
             seconds=journal.seconds,
             checkpoint=Checkpoints(Folder(folder)).save(journal.step, state) if job.recipe.can_go_on else None,
         )
@@ -160,6 +173,6 @@ class Bar(ExitStack):
             pause = 0.5 if sys.stderr.isatty() else 15  # a log file keeps every redraw
             bar = tqdm(desc=self.job.name, total=self.job.recipe.steps, initial=step, unit="step", mininterval=pause)
             self.bar = self.enter_context(bar)
-        self.figures |= {name: f"{row[name]:.4g}" for name in ("loss", "validation_psnr") if name in row}
+        self.figures |= {name: f"{row[name]:.4g}" for name in row if name.startswith(("loss", "validation_"))}
         self.bar.set_postfix(self.figures, refresh=False)
         self.bar.update(step - self.bar.n)

@@ -1,13 +1,14 @@
 """One experiment's training: how its network begins, and the job that workers are given."""
 
+from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import torch
 
-from jdsr.base.code import hash_code
+from jdsr.base.code import SOURCE_ROOT, hash_code
 from jdsr.base.probe import Probe
 from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
@@ -17,6 +18,8 @@ from jdsr.models.weights import load_weights, read_description
 from jdsr.task import Task
 from jdsr.training.learner import parameter_groups
 from jdsr.training.loop import Journal, train
+from jdsr.training.objective import try_out
+from jdsr.training.outside import Outside, moved, plugins_in
 from jdsr.training.probing import take_probe
 from jdsr.training.recipe import Recipe
 from jdsr.training.record import Listener, Run
@@ -34,6 +37,25 @@ class Design:
     network: NetworkSettings
     task: Task
     recipe: Recipe
+
+    @property
+    def outside(self) -> Outside:
+        return Outside.of(self.network.file, self.task, self.recipe)
+
+    def moved(self, places: Mapping[str, Path]) -> "Design":
+        """With the outside files, by their names in the settings, at these paths."""
+        network, task, recipe = (moved(each, places) for each in (self.network, self.task, self.recipe))
+        return replace(self, network=network, task=task, recipe=recipe)
+
+    def try_plugins(self, patch_size: int) -> None:
+        """Raises if a loss or the metric would not work in training."""
+        for loss in self.recipe.loss:
+            try_out(loss, self.task, patch_size, f"{self.where}.train.loss")
+        if self.recipe.choose_by:
+            try_out(self.recipe.choose_by, self.task, patch_size, f"{self.where}.train.choose_by")
+
+    def partial_start(self, start: Path | None) -> None:
+        return None
 
     def new_network(self) -> Network:
         torch.manual_seed(self.recipe.seed)
@@ -66,11 +88,15 @@ class Design:
             )
 
     def own_code(self) -> str | None:
-        return own.fingerprint() if (own := self.network.own_code()) else None
+        return self.outside.fingerprint()
 
     def code(self) -> dict[str, str]:
-        own = self.network.own_code()
-        return hash_code(Path(__file__), *(own.files.values() if own else [self.network.path]))
+        """Of ours. Networks and plug-ins are loaded by name, so no import leads to them."""
+        own = [file for code in self.outside.own_code().values() for file in code.files.values()]
+        modules = {each.BUILT_IN for each in plugins_in([self.task, self.recipe]) if not each.file}
+        plugged = [SOURCE_ROOT.joinpath(*module.split(".")).with_suffix(".py") for module in modules]
+        teachers = SOURCE_ROOT.glob("jdsr/models/*.py") if self.outside.models else []
+        return hash_code(Path(__file__), self.network.path, *own, *plugged, *teachers)
 
     @cached_property
     def probe(self) -> Probe:
@@ -81,7 +107,7 @@ class Design:
     def code_changes(self, run: Run) -> list[str]:
         """What today's code would do otherwise than the code that the run began with."""
         if run.own_code != self.own_code():
-            return [f"the code of {self.network.file}"]
+            return [f"the code of {' or '.join(dict.fromkeys(self.outside.code))}"]
         if run.revision != REVISION or run.proof is None:
             return ["jdsr's way of training"]
         return [f"the code's {part}" for part in run.proof.changed_parts(self.code(), lambda: self.probe)]
@@ -106,23 +132,25 @@ class Job:
     recipe: Recipe
     data: Path
     start: Path | None  # also None where a checkpoint has taken the start's place
-    entry: str | None  # the place of the user's network file in a copy of their code
+    places: dict[str, Path]  # of the other outside files, by their names in the settings
     code: dict[str, str]  # as it was when the job was made
 
     def storage(self, root: str) -> Storage:
         return open_storage(f"{root}/{self.name}/{self.run.key}")
 
     def design(self) -> Design:
+        """With its outside files named as in params.yaml, which only holds in the project's folder."""
         return Design(f"active.experiments.{self.name}", self.network, Dataset(self.data).task, self.recipe)
 
     def train(self, worker: Worker, storage_root: str, tell: Listener) -> None:
-        design = self.design()
+        design = self.design().moved(self.places)
+        dataset = Dataset(self.data, design.task)
         # A worker that restarts reads the code afresh.
         if (design.code(), design.own_code()) != (self.code, self.run.own_code) and design.code_changes(self.run):
             raise JdsrError(f"{self.name}: the training code has changed since this run began; undo that to resume it")
         try:
             checkpoints = Checkpoints(self.storage(storage_root))
-            train(design.first_network(self.start), Dataset(self.data), self.recipe, checkpoints, worker, tell)
+            train(design.first_network(self.start), dataset, design.recipe, checkpoints, worker, tell)
         except (MemoryError, RuntimeError) as error:
             # On a CPU, torch has no class for this.
             if not isinstance(error, MemoryError | torch.OutOfMemoryError) and "can't allocate" not in str(error):

@@ -13,15 +13,12 @@ from torch.nn.parallel import DistributedDataParallel
 
 from jdsr.models.network import Network
 from jdsr.settings import suggest
+from jdsr.training.objective import Objective
 from jdsr.training.recipe import Recipe
 from jdsr.training.soap import Soap
 from jdsr.training.worker import Worker
 
-LOSSES: dict[str, Callable[[Tensor], Tensor]] = {
-    "l1": torch.abs,
-    "mse": torch.square,
-    "charbonnier": lambda error: (error.square() + 1e-6).sqrt(),
-}
+TALLIES = ("loss", "error", "taken", "skipped", "run", "worst_run")
 
 
 class Learner:
@@ -40,7 +37,10 @@ class Learner:
             self.optimiser = Soap(parameters, recipe.betas, recipe.eps)
         else:
             self.optimiser = torch.optim.Adam(parameters, 0.0, recipe.betas, recipe.eps, fused=True)
-        self.tally = {name: torch.zeros((), device=device) for name in ("loss", "taken", "skipped", "run", "worst_run")}
+        self.tally = {name: torch.zeros((), device=device) for name in TALLIES}
+        self.objective = Objective(recipe.loss, network.task, device)
+        # What a network learns without the optimiser, such as BatchNorm's running means.
+        self.learnt_buffers = [name for name, _ in network.named_buffers() if name in network.state_dict()]
 
         self.parallel = _parallel(network, device) if worker.world > 1 else None
         self.forward: Callable[..., Tensor] = self.parallel or network
@@ -51,8 +51,10 @@ class Learner:
         """Learn from this rank's share of the batch, `done` steps into the run."""
         recipe, parameters = self.recipe, list(self.network.parameters())
         self.optimiser.zero_grad()
-        loss = self._accumulate_gradients(inputs, targets, scale)
-        self.worker.add_up(loss)
+        before = {name: self.network.get_buffer(name).clone() for name in self.learnt_buffers}
+        totals = self._accumulate_gradients(inputs, targets, scale)
+        self.worker.add_up(totals)
+        loss, error = totals
 
         # The loss and the gradient are now the same on all ranks, so all skip together.
         norm = nn.utils.get_total_norm([parameter.grad for parameter in parameters if parameter.grad is not None])
@@ -65,12 +67,16 @@ class Learner:
             if recipe.weight_decay:
                 _decay_weights(group["params"], 1 - good * (group["lr"] * recipe.weight_decay))
         self.optimiser.step()
+        for name, earlier in before.items():
+            buffer = self.network.get_buffer(name).detach()
+            buffer.copy_(torch.where(good, buffer, earlier))
         if recipe.average:
             # A short memory at first, so that the average soon forgets the random start.
             self._update_average(min(recipe.average, (1 + done) / (10 + done)))
 
         tally = self.tally
         tally["loss"] += torch.where(good, loss, 0)
+        tally["error"] += torch.where(good, error, 0)
         tally["taken"] += good
         tally["skipped"] += ~good
         tally["run"] = torch.where(good, 0, tally["run"] + 1)
@@ -79,9 +85,20 @@ class Learner:
     def take_mean_loss(self) -> float | None:
         """The mean since the last call, or None if every step since was skipped."""
         loss, taken = self.tally["loss"].item(), self.tally["taken"].item()
-        self.tally["loss"].zero_()
-        self.tally["taken"].zero_()
+        for name in ("loss", "error", "taken"):
+            self.tally[name].zero_()
         return loss / taken if taken else None
+
+    def mean_error(self) -> float:
+        """How far the output's pixels were from the target's, over the steps that `take_mean_loss` will cover."""
+        return (self.tally["error"] / self.tally["taken"].clamp(min=1)).item()
+
+    def share_buffers(self) -> None:
+        """Give every rank those of the first, which are saved, so that all validate the same network."""
+        if self.parallel and self.learnt_buffers:
+            buffers = [self.kept.get_buffer(name).detach() for name in self.learnt_buffers]
+            for ours, first in zip(buffers, self.worker.from_first_rank([b.cpu() for b in buffers]), strict=True):
+                ours.copy_(first)
 
     def state_dict(self) -> dict[str, Any]:
         parts = {"network": self.network, "kept": self.kept, "optimiser": self.optimiser}
@@ -91,25 +108,26 @@ class Learner:
         self.network.load_state_dict(state["network"])
         self.kept.load_state_dict(state["kept"])
         self.optimiser.load_state_dict(state["optimiser"])
-        self.tally = {name: value.to(self.worker.device) for name, value in state["tally"].items()}
+        self.tally |= {name: value.to(self.worker.device) for name, value in state["tally"].items()}
 
     def _accumulate_gradients(self, inputs: Tensor, targets: Tensor, scale: int) -> Tensor:
-        """Back-propagate in micro-batches, and return this rank's part of the global mean loss."""
+        """Back-propagate in micro-batches, and return this rank's part of the global mean loss and pixel error."""
         worker, device = self.worker, self.worker.device
         inputs, targets = inputs.to(device, non_blocking=True), targets.to(device, non_blocking=True)
         scale_argument = (scale,) if self.network.task.extra_scales else ()
         size = worker.micro_batch or len(inputs)
-        total = torch.zeros((), device=device)
+        total = torch.zeros(2, device=device)
         for first in range(0, len(inputs), size):
             more_follow = first + size < len(inputs)
             with self.parallel.no_sync() if self.parallel and more_follow else nullcontext():
+                seen, wanted = inputs[first : first + size], targets[first : first + size]
                 with torch.autocast(device.type, torch.bfloat16, enabled=self.precision == "bfloat16"):
-                    outputs = self.forward(inputs[first : first + size], *scale_argument)
-                errors = LOSSES[self.recipe.loss](outputs.float() - targets[first : first + size])
+                    outputs = self.forward(seen, *scale_argument).float()
                 # Each sample weighs the same however unevenly the ranks share them; DDP divides by the world.
-                loss = errors.mean() * (len(errors) / self.recipe.batch)
+                share = len(seen) / self.recipe.batch
+                loss = self.objective(outputs, wanted, seen) * share
                 (loss * worker.world).backward()
-            total += loss.detach()
+            total += torch.stack([loss.detach(), nn.functional.l1_loss(outputs.detach(), wanted) * share])
         return total
 
     @torch.no_grad()
@@ -138,7 +156,8 @@ def _decay_weights(parameters: list[Tensor], factor: Tensor) -> None:
 
 
 def _parallel(network: Network, device: torch.device) -> DistributedDataParallel:
-    # Our buffers are constants. Newer torch renames this argument, but the oldest that we support has no other.
+    # Buffers are shared only for validation.
+    # Newer torch renames that argument, but the oldest that we support has no other.
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         parallel = DistributedDataParallel(network, broadcast_buffers=False)
     if device.type == "cpu":

@@ -1,27 +1,30 @@
 """The training loop: the same under Ray, under torchrun and alone."""
 
 import math
+import random
 import time
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
 from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
+from jdsr.imaging.scorer import Scorer
 from jdsr.models.network import Network
 from jdsr.training.batches import Batches
 from jdsr.training.learner import Learner
 from jdsr.training.recipe import Recipe
 from jdsr.training.record import Listener, Progress, Row
 from jdsr.training.storage import Checkpoints
-from jdsr.training.validation import validate
+from jdsr.training.validation import PSNR, column, validate
 from jdsr.training.worker import Worker
 
 HEARTBEAT_SECONDS = 2
-HOPELESS_LOSS = 10  # pixels run from 0 to 1, so even a blank picture has a loss below 1
+HOPELESS_ERROR = 10  # pixels run from 0 to 1, so even a blank picture is off by less than 1
 
 
 class DivergedError(JdsrError):
@@ -44,6 +47,10 @@ class Journal:
     best_step: int = 0
     best_psnr: float = -math.inf
     best_weights: dict[str, Tensor] = field(default_factory=dict)
+    hopeless_rows: int = 0  # how many of the history's last rows were
+
+    def row_at(self, step: int) -> Row:
+        return next((row for row in self.history if row["step"] == step), {})
 
 
 def train(
@@ -52,6 +59,7 @@ def train(
     """Go on from the newest checkpoint to the last step, whose checkpoint is the result."""
     leads = worker.rank == 0
     learner = Learner(network, recipe, worker)
+    chooser = recipe.choose_by.scorer("train.choose_by") if recipe.choose_by else None
     journal = Journal(learner.precision)
     if state := worker.from_first_rank(checkpoints.load_newest() if leads else None):
         learner.load_state_dict(state["learner"])
@@ -59,7 +67,7 @@ def train(
         journal.precision = "+".join(sorted({*journal.precision.split("+"), learner.precision}))
     else:
         # The start competes too, so that a training which does harm is known as such.
-        first = _take_stock(learner, journal, None, dataset)
+        first = _take_stock(learner, journal, None, dataset, chooser)
         if leads:
             _save_if_good(checkpoints, learner, journal)
             tell(first)
@@ -77,7 +85,7 @@ def train(
     pace = Pace(recipe.batch)
     for batch in loader:
         pace.got_batch()
-        # For networks that draw random numbers, such as those with dropout.
+        # For networks and losses that draw random numbers, such as those with dropout.
         _seed(worker.device, hash((recipe.seed, journal.step, worker.rank)))
         learner.step(journal.step, *batch)
         journal.step += 1
@@ -87,7 +95,7 @@ def train(
         validates = last or journal.step % recipe.validate_every == 0
         news = None
         if validates or journal.step % recipe.log_every == 0:
-            news = _take_stock(learner, journal, pace, dataset if validates else None)
+            news = _take_stock(learner, journal, pace, dataset if validates else None, chooser)
             pace = Pace(recipe.batch)
         elif time.monotonic() - told_at > HEARTBEAT_SECONDS:
             news = Progress({"step": journal.step})
@@ -119,7 +127,9 @@ class Pace:
         return {"samples_per_second": self.samples / seconds, "data_wait_share": self.waited / seconds}
 
 
-def _take_stock(learner: Learner, journal: Journal, pace: Pace | None, dataset: Dataset | None) -> Progress:
+def _take_stock(
+    learner: Learner, journal: Journal, pace: Pace | None, dataset: Dataset | None, chooser: Scorer | None
+) -> Progress:
     """Add a row to the history, validating if given the dataset. All ranks call this together."""
     recipe = learner.recipe
     if learner.tally["worst_run"] >= recipe.max_skipped:
@@ -127,28 +137,35 @@ def _take_stock(learner: Learner, journal: Journal, pace: Pace | None, dataset: 
     row: Row = {"step": journal.step, "seconds": journal.seconds}
     if pace:
         row["learning_rate"] = recipe.rate(journal.step - 1)
+        error = learner.mean_error()
         if (loss := learner.take_mean_loss()) is not None:
             row["loss"] = loss
         row |= {**pace.row(), "skipped_steps": int(learner.tally["skipped"])}
-        _stop_if_blown_up([*journal.history[-2:], row], recipe)
+        _stop_if_blown_up(journal, row, error, recipe)
     sample = None
     if dataset:
-        score, sample = validate(learner.kept, dataset, recipe.validation_crop, learner.worker)
-        if math.isfinite(score):
-            row["validation_psnr"] = score
-            if score > journal.best_psnr:
-                journal.best_step, journal.best_psnr = journal.step, score
+        learner.share_buffers()
+        scores, sample = validate(learner.kept, dataset, recipe.validation_crop, learner.worker, chooser)
+        if all(map(math.isfinite, scores.values())):
+            row |= scores
+            if not journal.best_weights or _beats(row, journal.row_at(journal.best_step), chooser):
+                journal.best_step, journal.best_psnr = journal.step, scores[PSNR]
                 weights = learner.kept.state_dict()
                 journal.best_weights = {name: tensor.to("cpu", copy=True) for name, tensor in weights.items()}
     journal.history.append(row)
     return Progress(row, sample)
 
 
-def _stop_if_blown_up(rows: list[Row], recipe: Recipe) -> None:
-    """A spike may pass, so it must last for three rows of the history, or be how the run ends."""
-    step = int(rows[-1]["step"])
-    if all(row.get("loss", 0) > HOPELESS_LOSS for row in (rows[-1:] if step == recipe.steps else rows)):
-        raise DivergedError(f"has grown to {rows[-1]['loss']:.2g}", step)
+def _beats(row: Row, best: Row, chooser: Scorer | None) -> bool:
+    gain = row[column(chooser)] - best[column(chooser)]
+    return gain < 0 if chooser and chooser.lower_is_better else gain > 0
+
+
+def _stop_if_blown_up(journal: Journal, row: Row, error: float, recipe: Recipe) -> None:
+    """By the pixels, since a loss may have any size. A spike may pass, so it must last for three rows or to the end."""
+    journal.hopeless_rows = journal.hopeless_rows + 1 if error > HOPELESS_ERROR else 0
+    if journal.hopeless_rows >= (1 if journal.step == recipe.steps else 3):
+        raise DivergedError(f"has grown to {row['loss']:.2g}, with pixels off by {error:.2g} times white", journal.step)
 
 
 def _save_if_good(checkpoints: Checkpoints, learner: Learner, journal: Journal) -> None:
@@ -162,3 +179,5 @@ def _save_if_good(checkpoints: Checkpoints, learner: Learner, journal: Journal) 
 def _seed(device: torch.device, seed: int) -> None:
     generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
     generator.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)

@@ -5,6 +5,7 @@ import tempfile
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from jdsr.cluster.tasks import free_room, has_gpus, on_every_node
 from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
 from jdsr.training.job import Job
+from jdsr.training.outside import files_of
 from jdsr.training.record import Listener
 from jdsr.training.storage import STAGED, Storage, open_storage
 from jdsr.training.worker import TrainRuntime
@@ -51,14 +53,15 @@ def train_on_ray(job: Job, runtime: TrainRuntime, cluster: ClusterSettings, tell
             device = runtime.device or ("cuda" if has_gpus() else "cpu")
             plan = make_plan(runtime.model_copy(update={"device": device}), job.recipe.batch, free_room())
             check_storage(root)
-            upload(job, root)
+            job = upload(job, root)
             on_every_node(partial(download, job, root, cluster.scratch))
-        cpus = plan.cpus
+        cpus, project = plan.cpus, Path.cwd()
 
         def work(device: torch.device, send: Listener) -> None:
             # Downloading again costs nothing, and serves a node that has joined since.
             here = job if local else download(job, root, cluster.scratch)
-            here.train(runtime.start_worker(device, cpus), root, send)
+            with chdir(project if local else Path.cwd()):  # so that the user's code finds what `jdsr check` found
+                here.train(runtime.start_worker(device, cpus), root, send)
 
         print(f"{job.name}: training on {plan.workers} {'GPU' if plan.gpu else 'CPU'} worker(s)", flush=True)
         for progress in run_workers(work, plan.workers, cpus, plan.gpu, runtime.restarts, local):
@@ -104,14 +107,21 @@ def check_storage(storage_root: str) -> None:
         storage.delete(name)
 
 
-def upload(job: Job, storage_root: str) -> None:
+def upload(job: Job, storage_root: str) -> Job:
+    """The job with its outside files by their places in the copy, as `download` takes it."""
     dataset = Dataset(job.data)
     folders = ["truth", *(f"inputs/x{scale}" for scale in dataset.task.scales)]
     files = [f"{folder}/{p.file}" for p in dataset.pictures if p.split != "test" for folder in folders]
     data_place, own_place = _places(job)
     _upload({name: job.data / name for name in (*files, *INDEXES)}, _shelf(storage_root, data_place))
-    own = code.files if (code := job.network.own_code()) else {}
-    _upload(own | ({START: job.start} if job.start else {}), _shelf(storage_root, own_place))
+    own_code, outside, places = job.design().outside.own_code(), {START: job.start} if job.start else {}, {}
+    for name, path in job.places.items():
+        # A folder for each, since two may import different files of one name.
+        code, folder = own_code.get(name), hash_value(name)
+        outside |= {f"{folder}/{place}": file for place, file in (code.files if code else files_of(path)).items()}
+        places[name] = Path(folder, code.entry if code else path.name)
+    _upload(outside, _shelf(storage_root, own_place))
+    return replace(job, places=places)
 
 
 def download(job: Job, storage_root: str, scratch: str | None) -> Job:
@@ -123,8 +133,8 @@ def download(job: Job, storage_root: str, scratch: str | None) -> Job:
     data, own = (home / place for place in _places(job))
     for folder in (data, own):
         _download(_shelf(storage_root, folder.name), folder)
-    network = job.network.model_copy(update={"file": str(own / job.entry)}) if job.entry else job.network
-    return replace(job, data=data, network=network, start=job.start and own / START)
+    places = {name: own / place for name, place in job.places.items()}
+    return replace(job, data=data, places=places, start=job.start and own / START)
 
 
 def _places(job: Job) -> tuple[str, str]:

@@ -6,12 +6,14 @@ Wherever rounding could tip a sign or an order, and so grow, the work is in floa
 
 import math
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from jdsr.base.hashing import hash_value
 from jdsr.base.probe import Probe, sketch
 from jdsr.datasets.store import Dataset, StoredPicture
 from jdsr.models.network import Geometry, Network
@@ -19,7 +21,9 @@ from jdsr.task import Task
 from jdsr.training.batches import Batches
 from jdsr.training.learner import Learner
 from jdsr.training.loop import train
-from jdsr.training.recipe import Recipe
+from jdsr.training.objective import try_out
+from jdsr.training.outside import Outside, hash_weights
+from jdsr.training.recipe import Loss, Recipe
 from jdsr.training.storage import Checkpoints
 from jdsr.training.worker import Worker
 
@@ -27,6 +31,7 @@ COARSE, FINE = 1e-3, 1e-4  # tolerances: for a deep network in float32, and for 
 CPU = Worker(torch.device("cpu"))
 LENGTH = 100_000  # steps after the warm-up, whatever the run's own, so that a longer run has the same probe
 BATCH = 4
+PIXEL_LOSSES = [(Loss(name=name),) for name in ("l1", "mse", "charbonnier")]
 
 
 def take_probe(network: Network, recipe: Recipe, is_own: bool) -> Probe:
@@ -36,14 +41,32 @@ def take_probe(network: Network, recipe: Recipe, is_own: bool) -> Probe:
     dataset = NoiseDataset(network.task)
     batches = Batches(dataset, recipe)
     tolerance = COARSE if network.task.degradations else FINE  # a JPEG makes much of one value that rounds otherwise
+    # The stand-ins for a network suit only a loss on single pixels. Any other has a part of its own, as has a metric.
+    plain = recipe.model_copy(
+        update={"choose_by": None} | ({} if recipe.loss in PIXEL_LOSSES else {"loss": PIXEL_LOSSES[0]})
+    )
     return {
         "first weights": sketch(*network.state_dict().values(), tolerance=COARSE),
         **_network(network, is_own),
         "batches": sketch(*(part for step in steps[::4] for part in batches[step][:2]), tolerance=tolerance),
         "learning rates": sketch([recipe.rate(step) for step in steps], tolerance=FINE),
-        **_learning(recipe, steps),
-        **_loop(dataset, recipe),
+        **_learning(plain, steps),
+        **_loop(dataset, plain),
+        **_plugins(recipe, network.task),
     }
+
+
+def _plugins(recipe: Recipe, task: Task) -> Probe:
+    """Ours among the losses and the metric. Other weights make another part, and those that are gone make none."""
+    probe, losses = {}, () if recipe.loss in PIXEL_LOSSES else recipe.loss
+    for number, plugin in enumerate([*losses, recipe.choose_by], 1):
+        if plugin and not plugin.file:
+            outside = Outside.of(None, plugin)
+            paths = [Path(name) for name in outside.models + outside.weights]
+            if all(path.is_absolute() and path.exists() for path in paths):
+                part = f"{plugin.name} ({number}, {hash_value([*map(hash_weights, paths)])[:6]})"
+                probe[part] = sketch(try_out(plugin, task, None, "train"), tolerance=COARSE)
+    return probe
 
 
 class NoiseDataset(Dataset):

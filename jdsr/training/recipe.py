@@ -3,11 +3,21 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_serializer, field_validator, model_validator
 
+from jdsr.base.plugins import Plugin
+from jdsr.imaging.scorer import Metric
 from jdsr.settings import Settings
 
 Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Loss(Plugin):
+    BUILT_IN = "jdsr.training.losses"
+    GIVEN = 2
+    OFFERED = ("inputs",)
+
+    weight: float = Field(1, gt=0)
 
 
 class Recipe(Settings):
@@ -15,9 +25,10 @@ class Recipe(Settings):
     batch: int = Field(16, ge=1, le=65_536)  # global: shared out among the workers
     seed: int = Field(0, ge=0, lt=2**63)
     start_from: str | None = None  # fine-tune a shipped model, a weights file or models:/NAME@champion
+    start_partly: bool = False  # take from the start whatever fits, such as all but the last layer of another scale
     revision: int = 0  # change it to train again after an edit that jdsr cannot see
     initial: Literal["random", "identity"] = "random"  # identity: the network begins as interpolation
-    loss: Literal["l1", "mse", "charbonnier"] = "l1"
+    loss: tuple[Loss, ...] = (Loss(name="l1"),)  # one, or a list of them to sum
     precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto: bfloat16 on GPUs that have it
 
     optimiser: Literal["adam", "soap"] = "adam"
@@ -41,6 +52,27 @@ class Recipe(Settings):
     log_every: int = Field(100, ge=1)
     validate_every: int = Field(1000, ge=1)
     validation_crop: int = Field(512, ge=32, le=4096)  # the side of each picture's central crop, in truth pixels
+    choose_by: Metric | None = None  # what picks the best checkpoint on those crops, in place of PSNR
+
+    @field_validator("loss", mode="before")
+    @classmethod
+    def _from_one_loss(cls, loss: Any) -> Any:
+        if loss in ([], (), None):
+            raise ValueError("training needs a loss; name one, such as l1")
+        return loss if isinstance(loss, list | tuple) else [loss]
+
+    @field_serializer("loss")
+    def _as_written(self, losses: tuple[Loss, ...]) -> Any:
+        """The shortest form that says the same, such as `l1`."""
+        terms = [loss.model_dump(mode="json", exclude_defaults=True) for loss in losses]
+        short = [term["name"] if len(term) == 1 else term for term in terms]
+        return short if len(short) > 1 else short[0]
+
+    @model_validator(mode="after")
+    def _check_start(self) -> Self:
+        if self.start_partly and not self.start_from:
+            raise ValueError("start_partly needs a start; add start_from, or remove start_partly")
+        return self
 
     @model_validator(mode="after")
     def _check_schedule(self) -> Self:

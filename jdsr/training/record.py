@@ -27,6 +27,7 @@ MEND = (
 )
 
 # step, seconds, loss, learning_rate, validation_psnr, samples_per_second, data_wait_share and skipped_steps.
+# With train.choose_by, also validation_LABEL.
 # A row lacks what was not measured at its step.
 Row = dict[str, float]
 
@@ -44,7 +45,7 @@ Listener = Callable[[Progress], None]
 
 @dataclass(frozen=True)
 class Start:
-    """The weights that `train.start_from` names today."""
+    """The weights that a setting, such as `train.start_from`, names today."""
 
     path: Path | None = None
     sha256: str | None = None
@@ -60,13 +61,28 @@ class Run(Settings):
     settings: dict[str, Any]  # network, task, recipe and patch size
     training_data: str = ""  # from `Dataset.training_key`
     start_sha256: str | None = None
-    own_code: str | None = None  # of the user's files behind the network
+    own_code: str | None = None  # of the user's files behind the network and all that is plugged in
+    other_weights: dict[str, str] = Field(default_factory=dict)  # the hashes of a teacher's and the like, by name
+    partial_start: dict[str, Any] | None = None  # what was and was not loaded
     revision: int = 1  # of jdsr's training
     proof: Proof | None = None
 
     @property
     def steps(self) -> int:
         return self.settings["train"]["steps"]
+
+
+class Choice(Settings):
+    """The scores on the validation crops by which the checkpoint was chosen."""
+
+    label: str
+    lower_is_better: bool = False
+    best: float
+    start: float | None = None
+    classical: float | None = None
+
+    def spell(self, score: float) -> str:
+        return f"{score:.2f} dB" if self.label == "psnr" else f"{self.label} of {score:.4g}"
 
 
 class RunRecord(Run):
@@ -76,20 +92,27 @@ class RunRecord(Run):
     best_validation_psnr: float
     start_validation_psnr: float | None = None
     classical_validation_psnr: float | None = None
+    chosen_by: Choice | None = None  # with train.choose_by; the PSNRs above are then those of its checkpoint
     seconds: float
     checkpoint: str | None = None  # the name of the last one, which lies beside this if the schedule can go on
     files: dict[str, str] = Field(default_factory=dict)  # the SHA-256 of each beside this one
 
     @property
+    def choice(self) -> Choice:
+        start, classical = self.start_validation_psnr, self.classical_validation_psnr
+        return self.chosen_by or Choice(label="psnr", best=self.best_validation_psnr, start=start, classical=classical)
+
+    @property
     def failure(self) -> str | None:
         """Why this training was no success, if it was none."""
-        best, classical = self.best_validation_psnr, self.classical_validation_psnr
+        choice = self.choice
+        best, classical = choice.spell(choice.best), choice.classical
         if self.best_step == 0:
-            return f"no checkpoint beat the start's {best:.2f} dB on the validation crops; lower train.learning_rate"
-        if classical is not None and best <= classical:
+            return f"no checkpoint beat the start's {best} on the validation crops; lower train.learning_rate"
+        if classical is not None and (choice.best >= classical if choice.lower_is_better else choice.best <= classical):
             return (
-                f"its {best:.2f} dB on the validation crops is no better than classical interpolation's "
-                f"{classical:.2f} dB; train for more steps, or at another train.learning_rate"
+                f"its {best} on the validation crops is no better than classical interpolation's "
+                f"{choice.spell(classical)}; train for more steps, or at another train.learning_rate"
             )
         return None
 

@@ -26,7 +26,7 @@ from jdsr.training.recipe import Recipe
 from jdsr.training.record import WEIGHTS, Run, RunRecord, read_record, write_record
 from jdsr.training.request import Request
 from jdsr.training.storage import Checkpoints, open_storage
-from jdsr.training.validation import validate
+from jdsr.training.validation import PSNR, validate
 from jdsr.training.worker import Worker
 
 KNOWN = Path(__file__).with_name("released.json")
@@ -52,7 +52,7 @@ def migrate_result(request: Request, folder: Path, record: RunRecord) -> RunReco
         return None
     if not _scores_again(request, design, weights, record.best_validation_psnr):
         return None
-    classical, _ = validate(design.new_network(), dataset, request.recipe.validation_crop, CPU, classical=True)
+    classical = validate(design.new_network(), dataset, request.recipe.validation_crop, CPU, classical=True)[0][PSNR]
     run = _renamed(request, record, keys)
     write_record(folder, RunRecord(**record.model_dump() | run.model_dump() | {"classical_validation_psnr": classical}))
     return read_record(folder)
@@ -153,8 +153,8 @@ def _scores_again(request: Request, design: Design, weights: dict[str, torch.Ten
         network.load_state_dict(weights)
     except RuntimeError:
         return False
-    psnr, _ = validate(network, request.dataset, request.recipe.validation_crop, CPU)
-    return abs(psnr - recorded) <= SAME_PSNR
+    scores, _ = validate(network, request.dataset, request.recipe.validation_crop, CPU)
+    return abs(scores[PSNR] - recorded) <= SAME_PSNR
 
 
 def _renamed(request: Request, old: Run, starts: Mapping[str, str | None]) -> Run:

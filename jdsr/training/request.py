@@ -1,7 +1,8 @@
 """An experiment as params.yaml asks for it, and how that differs from a stored run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from jdsr.base.hashing import hash_value
@@ -14,7 +15,7 @@ from jdsr.settings import parse
 from jdsr.task import Task
 from jdsr.training.job import REVISION, Design, Job
 from jdsr.training.recipe import Recipe
-from jdsr.training.record import Run, Start
+from jdsr.training.record import Run, RunRecord, Start
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Request:
     recipe: Recipe
     dataset: Dataset
     start: Start
+    other_weights: dict[str, Start] = field(default_factory=dict)  # a teacher's and the like, by their names
 
     @cached_property
     def training_data(self) -> str:
@@ -44,7 +46,7 @@ class Request:
     def settings(self, design: Design) -> dict[str, Any]:
         return {
             "network": with_defaults(design.network, f"{design.where}.network"),
-            "task": design.task.model_dump(mode="json"),
+            "task": self.dataset.task.model_dump(mode="json"),
             "train": self.recipe.model_dump(mode="json"),
             "patch_size": self.dataset.patch_size,
         }
@@ -76,6 +78,8 @@ class Request:
         changes = self.setting_changes(run)
         if not self._keeps_start(run) and (self.start.problem or run.start_sha256 != self.start.sha256):
             changes.append("the start")
+        if not changes:
+            changes = [f"the weights of {name}" for name in self.other_weights if not self._has_same(name, run)]
         if not changes and run.training_data != self.training_data:
             changes.append("the training data")
         return changes or self.design_for(run).code_changes(run)
@@ -83,12 +87,16 @@ class Request:
     def new_run(self, earlier: Run | None = None) -> Run:
         """A run of these settings, from today's start or else from that of an earlier run which it takes over."""
         design = self.design_for(earlier) if earlier else self.design
+        if problems := [each.problem for each in self.other_weights.values() if each.problem]:
+            raise JdsrError(f"{design.where}.train: {problems[0]}")
         run = Run(
             key="",
             settings=self.settings(design),
             training_data=self.training_data,
             start_sha256=earlier.start_sha256 if earlier else self.start.sha256,
             own_code=design.own_code(),
+            other_weights={name: str(each.sha256) for name, each in self.other_weights.items()},
+            partial_start=earlier.partial_start if earlier else design.partial_start(self.start.path),
             revision=REVISION,
             proof=Proof(code=design.code(), probe=design.probe),
         )
@@ -97,21 +105,29 @@ class Request:
 
     def job(self, run: Run) -> Job:
         design = self.design_for(run)
-        network, own = design.network, design.network.own_code()
-        if own:
-            network = network.model_copy(update={"file": str(own.file)})  # Ray's workers run in another folder
+        places = self._weights_places() | {name: own.file for name, own in design.outside.own_code().items()}
         start = self.start.path.resolve() if self.start.path and self.start.sha256 == run.start_sha256 else None
         data = self.dataset.folder.resolve()
-        return Job(self.name, run, network, self.recipe, data, start, own.entry if own else None, design.code())
+        return Job(self.name, run, design.network, self.recipe, data, start, places, design.code())
 
     def _keeps_start(self, run: Run) -> bool:
         """A run outlives its start: a shipped model that has since been bettered, or weights that are gone."""
         named = run.settings["train"].get("start_from") == self.recipe.start_from
         return named and (self.start.shipped or self.start.problem is not None)
 
+    def _has_same(self, name: str, run: Run) -> bool:
+        """A finished run outlives its teacher too. One that has steps left needs the very same."""
+        today, is_finished = self.other_weights[name], isinstance(run, RunRecord) and run.steps == self.recipe.steps
+        outlives = is_finished and (today.shipped or today.problem is not None)
+        return outlives or (today.sha256 is not None and today.sha256 == run.other_weights.get(name))
+
+    def _weights_places(self) -> dict[str, Path]:
+        return {name: each.path.resolve() for name, each in self.other_weights.items() if each.path}
+
     def _design(self, start: NetworkSettings | None) -> Design:
         where = f"active.experiments.{self.name}"
-        return Design(where, complete_network(self.asked, start, where), self.dataset.task, self.recipe)
+        design = Design(where, complete_network(self.asked, start, where), self.dataset.task, self.recipe)
+        return design.moved(self._weights_places())
 
 
 def complete_network(asked: dict[str, Any], start: NetworkSettings | None, where: str) -> NetworkSettings:

@@ -36,7 +36,7 @@ EXPERIMENTS = {
     "own": {"dataset": "luma", "network": {"file": "nets/plain.py"}, "train": SHORT | {"loss": "mse"}},
 }
 READER, RESIZE, BLOCKS = "jdsr/files/decoders.py", "jdsr/imaging/resize.py", "nets/blocks.py"
-BATCHES, LEARNER, SOAP = (f"jdsr/training/{name}.py" for name in ("batches", "learner", "soap"))
+BATCHES, LEARNER, LOSSES, SOAP = (f"jdsr/training/{name}.py" for name in ("batches", "learner", "losses", "soap"))
 RECIPE, LOOP, LAYERS = "jdsr/training/recipe.py", "jdsr/training/loop.py", "jdsr/models/layers.py"
 MOVED = "def centred(pictures: Tensor) -> Tensor:"
 
@@ -46,7 +46,7 @@ HARMLESS = {
     "the size of resizing's blocks": (RESIZE, "BLOCK = 32", "BLOCK = 16"),
     "a comment in the batches": (BATCHES, "# independent streams", "# separate streams"),
     "a name in the batches": (BATCHES, "_recolour", "_tint"),
-    "a loss written otherwise": (LEARNER, '"mse": torch.square', '"mse": lambda error: error * error'),
+    "a loss written otherwise": (LOSSES, "(output - target).square().mean()", "functional.mse_loss(output, target)"),
     "an optimiser that is reordered": (SOAP, "taken * (1 - mean_beta)", "(1 - mean_beta) * taken"),
     "a schedule that none uses": (RECIPE, "math.cos(math.pi * progress)", "math.cos(3 * progress)"),
     "a message of the settings": ("jdsr/settings.py", "unknown key", "no such key"),
@@ -84,7 +84,7 @@ CHANGING = {
     "batches never transpose": (BATCHES, "integers(8 if", "integers(4 if", {"compact"}),
     "batches are less saturated": (BATCHES, "MAX_SATURATION = 2.5", "MAX_SATURATION = 2.4", {"compact"}),
     "batches come in another order": (BATCHES, "ORDER, epoch]", "ORDER, epoch + 1]", ALL),
-    "a loss has another epsilon": (LEARNER, "+ 1e-6).sqrt()", "+ 1e-5).sqrt()", {"espcn"}),
+    "a loss has another epsilon": (LOSSES, "] = 1e-6)", "] = 1e-5)", {"espcn"}),
     "SOAP refreshes more often": (SOAP, "REFRESH_EVERY = 20", "REFRESH_EVERY = 10", {"compact"}),
     "Adam becomes AMSGrad": (LEARNER, "fused=True", "fused=True, amsgrad=True", {"espcn", "own"}),
     "the linear schedule ends above zero": (
@@ -101,12 +101,7 @@ CHANGING = {
         '3, padding=1, padding_mode="replicate")',
         {"compact", "espcn"},
     ),
-    "the loop keeps the worst weights": (
-        LOOP,
-        "if score > journal.best_psnr",
-        "if journal.step == 0 or score < journal.best_psnr",
-        ALL,
-    ),
+    "the loop keeps the worst weights": (LOOP, "else gain > 0", "else gain < 0", ALL),
     "the user's second file has another activation": (BLOCKS, "nn.ReLU()", "nn.GELU()", {"own"}),
 }
 

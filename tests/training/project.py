@@ -34,11 +34,11 @@ RECIPE = {
 }
 
 
-def configure(network=None, train=None, runtime=None, cluster=None, dataset="mosaics"):
+def configure(network=None, train=None, runtime=None, cluster=None, dataset="mosaics", task=None):
     sources = {"samples": {"kind": "scikit-image"}}
     datasets = {
-        name: {"sources": sources, "prepare": {}, "task": task, "patches": {"size": 48, "stride": 48}}
-        for name, task in TASKS.items()
+        name: {"sources": sources, "prepare": {}, "task": usual | (task or {}), "patches": {"size": 48, "stride": 48}}
+        for name, usual in TASKS.items()
     }
     experiment = {
         "dataset": dataset,

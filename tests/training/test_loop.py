@@ -72,7 +72,7 @@ def test_the_best_checkpoint_is_kept_and_not_the_last(monkeypatch):
     scores, real = iter([28.0, 30.0, 29.0]), loop.validate
 
     def scripted(network, dataset, *more):
-        return (next(scores), None) if type(dataset) is Dataset else real(network, dataset, *more)
+        return ({"validation_psnr": next(scores)}, None) if type(dataset) is Dataset else real(network, dataset, *more)
 
     monkeypatch.setattr(loop, "validate", scripted)
     assert distance(train(), at_twelve) == 0
