@@ -1,8 +1,9 @@
 """Starting a network from those layers of another that fit it: x2 from x4, or a deeper from a shallower."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from torch import Size, nn
+from torch import Size, Tensor, nn
 
 
 @dataclass(frozen=True)
@@ -18,18 +19,17 @@ class PartlyLoaded:
         return "\n".join(f"{label} ({len(names)}): {', '.join(names) or 'none'}" for label, names in parts.items())
 
 
-def load_partly(network: nn.Module, source: nn.Module) -> PartlyLoaded:
+def load_partly(network: nn.Module, weights: Mapping[str, Tensor]) -> PartlyLoaded:
     """Copy each layer that has the same name and shapes in both. A bias is of no use without its weights."""
-    ours, theirs = _layers(network), _layers(source)
+    ours, theirs = _layers(network.state_dict()), _layers(weights)
     fitting = [layer for layer, shapes in ours.items() if theirs.get(layer) == shapes]
-    weights = source.state_dict()
     network.load_state_dict({name: weights[name] for layer in fitting for name in ours[layer]}, strict=False)
     not_loaded, unused = ([layer for layer in layers if layer not in fitting] for layers in (ours, theirs))
     return PartlyLoaded(fitting, not_loaded, unused)
 
 
-def _layers(network: nn.Module) -> dict[str, dict[str, Size]]:
+def _layers(weights: Mapping[str, Tensor]) -> dict[str, dict[str, Size]]:
     layers: dict[str, dict[str, Size]] = {}
-    for name, tensor in network.state_dict().items():
+    for name, tensor in weights.items():
         layers.setdefault(name.rpartition(".")[0] or name, {})[name] = tensor.shape
     return layers

@@ -16,6 +16,7 @@ from jdsr.datasets.definition import DatasetSettings
 from jdsr.errors import JdsrError
 from jdsr.evaluation.protocol import EvaluateSettings, check_comparison
 from jdsr.imaging.chain import check_degradations
+from jdsr.inference.loading import load_model
 from jdsr.models.build import NetworkSettings, check_network
 from jdsr.models.network import Network
 from jdsr.models.weights import read_description, save_weights
@@ -155,7 +156,8 @@ class Checker:
             if not start.path:
                 raise JdsrError(f"{where}.train.start_from: {start.problem}")
             settings = read_description(start.path).network
-        design = Design(where, complete_network(experiment.network, settings, where), task, experiment.train)
+        complete = complete_network(experiment.network, settings, where, experiment.train.start_partly)
+        design = Design(where, complete, task, experiment.train)
         network = design.first_network(start.path)
         if source:
             design.take_over(network, source)
@@ -179,7 +181,9 @@ class Checker:
                 if problem and not any(finished_runs(name)):
                     raise JdsrError(f"{where}.train.{key}: {problem}")
                 if len(places := {named: each.path for named, each in found.items() if each.path}) == len(found):
-                    try_out(moved(plugin, places), dataset.task, dataset.patches.size, f"{where}.train.{key}")
+                    try_out(
+                        moved(plugin, places, load_model), dataset.task, dataset.patches.size, f"{where}.train.{key}"
+                    )
 
     def _untrained(self, experiment: str, folder: Path) -> Start:
         """Weights that stand in for an earlier experiment's result."""

@@ -6,6 +6,7 @@ from jdsr.base.layout import dataset_folder, train_folder
 from jdsr.datasets.definition import check_current
 from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
+from jdsr.inference.loading import load_model
 from jdsr.models.weights import read_description
 from jdsr.project.starts import earlier_experiment, find_other_weights, find_start
 from jdsr.settings import Params, parse
@@ -31,7 +32,7 @@ def read_request(params: Params, name: str) -> Request:
             check_order(earlier, name, names, f"{where}.train.{key}")
             if found.path:
                 check_result(params, earlier)
-    return Request(name, asked, recipe, data, start, others)
+    return Request(name, asked, recipe, data, start, others, load_model)
 
 
 def check_order(earlier: str, name: str, names: list[str], where: str) -> None:

@@ -15,6 +15,7 @@ from jdsr.base.layout import LOCKS, RESCUED, in_workspace, train_folder
 from jdsr.datasets.store import Dataset, fingerprint
 from jdsr.errors import JdsrError
 from jdsr.models.network import Network
+from jdsr.models.partial import PartlyLoaded
 from jdsr.models.weights import save_weights
 from jdsr.training.job import Job
 from jdsr.training.loop import DivergedError, Journal
@@ -87,8 +88,9 @@ def _finish(job: Job, storage_root: str, launch: Launch, tracker: Tracker) -> No
         if journal and journal.step:
             print(f"{job.name}: resuming at step {journal.step}", flush=True)
         elif job.run.partial_start:
-            print(f"{job.name}: {job.run.partial_start}", flush=True)
-        job.design().moved(job.places).try_plugins(dataset.patch_size)  # before any worker is started
+            layers = PartlyLoaded(**job.run.partial_start).describe()
+            print(f"{job.name}: starting from part of {job.recipe.start_from}\n{layers}", flush=True)
+        job.design().moved(job.places, job.load_model).try_plugins(dataset.patch_size)  # before any worker is started
         with tracker(job) as track, Bar(job) as bar:
             # What a killed driver had not yet passed on. The tracker drops what it has already.
             for row in journal.history if journal else []:
@@ -122,6 +124,7 @@ def _write_result(job: Job, storage_root: str) -> None:
         )
         first, best, chosen = journal.row_at(0), journal.row_at(journal.best_step), column(chooser)
         scores = {"best": best[chosen], "start": first.get(chosen), "classical": classical[chosen]}
+        choice = Choice(label=chooser.label, lower_is_better=chooser.lower_is_better, **scores) if chooser else None
         record = RunRecord(
             **job.run.model_dump(),
             data={"train": fingerprint(dataset.split("train")), "valid": fingerprint(dataset.split("valid"))},
@@ -130,9 +133,7 @@ def _write_result(job: Job, storage_root: str) -> None:
             best_validation_psnr=journal.best_psnr,
             start_validation_psnr=first.get(PSNR),
             classical_validation_psnr=classical[PSNR],
-            chosen_by=Choice(label=chooser.label, lower_is_better=chooser.lower_is_better, **scores)
-            if chooser
-            else None,
+            chosen_by=choice,
             seconds=journal.seconds,
             checkpoint=Checkpoints(Folder(folder)).save(journal.step, state) if job.recipe.can_go_on else None,
         )

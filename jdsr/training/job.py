@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import safetensors.torch
 import torch
 
 from jdsr.base.code import SOURCE_ROOT, hash_code
@@ -14,12 +15,13 @@ from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
 from jdsr.models.build import NetworkSettings, build_network
 from jdsr.models.network import Network
+from jdsr.models.partial import PartlyLoaded, load_partly
 from jdsr.models.weights import load_weights, read_description
 from jdsr.task import Task
 from jdsr.training.learner import parameter_groups
 from jdsr.training.loop import Journal, train
 from jdsr.training.objective import try_out
-from jdsr.training.outside import Outside, moved, plugins_in
+from jdsr.training.outside import LoadModel, Outside, moved, plugins_in
 from jdsr.training.probing import take_probe
 from jdsr.training.recipe import Recipe
 from jdsr.training.record import Listener, Run
@@ -42,9 +44,9 @@ class Design:
     def outside(self) -> Outside:
         return Outside.of(self.network.file, self.task, self.recipe)
 
-    def moved(self, places: Mapping[str, Path]) -> "Design":
+    def moved(self, places: Mapping[str, Path], load_model: LoadModel) -> "Design":
         """With the outside files, by their names in the settings, at these paths."""
-        network, task, recipe = (moved(each, places) for each in (self.network, self.task, self.recipe))
+        network, task, recipe = moved((self.network, self.task, self.recipe), places, load_model)
         return replace(self, network=network, task=task, recipe=recipe)
 
     def try_plugins(self, patch_size: int) -> None:
@@ -53,9 +55,6 @@ class Design:
             try_out(loss, self.task, patch_size, f"{self.where}.train.loss")
         if self.recipe.choose_by:
             try_out(self.recipe.choose_by, self.task, patch_size, f"{self.where}.train.choose_by")
-
-    def partial_start(self, start: Path | None) -> None:
-        return None
 
     def new_network(self) -> Network:
         torch.manual_seed(self.recipe.seed)
@@ -72,19 +71,28 @@ class Design:
 
     def first_network(self, start: Path | None) -> Network:
         network = self.new_network()
-        if start:
+        if start and self.recipe.start_partly:
+            self._take_partly(network, safetensors.torch.load_file(start))
+        elif start:
             self.take_over(network, load_weights(start, self._file_for(start)))
         return network
 
+    def partial_start(self, start: Path | None) -> PartlyLoaded | None:
+        if not (start and self.recipe.start_partly):
+            return None
+        return self._take_partly(self.new_network(), safetensors.torch.load_file(start))
+
     def take_over(self, network: Network, source: Network) -> None:
+        if self.recipe.start_partly:
+            self._take_partly(network, source.state_dict())
         # Shapes alone would let through a change of strides or of the skip.
-        if _layout(source) == _layout(network):
+        elif _layout(source) == _layout(network):
             network.load_state_dict(source.state_dict())
         elif not (_sides(source) == _sides(network) and network.grow_from(source)):
             raise JdsrError(
                 f"{self.where}.train.start_from: {self.recipe.start_from} is a {type(source).__name__} network with "
-                f"{source.architecture}, for {source.task.describe()}; give this experiment the same, or leave out "
-                "its network"
+                f"{source.architecture}, for {source.task.describe()}; give this experiment the same, leave out "
+                "its network, or set train.start_partly: true to take the layers that fit"
             )
 
     def own_code(self) -> str | None:
@@ -112,6 +120,14 @@ class Design:
             return ["jdsr's way of training"]
         return [f"the code's {part}" for part in run.proof.changed_parts(self.code(), lambda: self.probe)]
 
+    def _take_partly(self, network: Network, weights: dict[str, torch.Tensor]) -> PartlyLoaded:
+        if not (taken := load_partly(network, weights)).loaded:
+            raise JdsrError(
+                f"{self.where}.train.start_from: no layer of {self.recipe.start_from} has the name and shape of one "
+                "in this network; give this experiment the start's width, or remove the start"
+            )
+        return taken
+
     def _file_for(self, start: Path) -> str | None:
         """Weights never choose code to run, so a start of the user's own is built from this experiment's file."""
         if self.network.is_built_in and not (made_by := read_description(start).network).is_built_in:
@@ -133,6 +149,7 @@ class Job:
     data: Path
     start: Path | None  # also None where a checkpoint has taken the start's place
     places: dict[str, Path]  # of the other outside files, by their names in the settings
+    load_model: LoadModel
     code: dict[str, str]  # as it was when the job was made
 
     def storage(self, root: str) -> Storage:
@@ -143,7 +160,7 @@ class Job:
         return Design(f"active.experiments.{self.name}", self.network, Dataset(self.data).task, self.recipe)
 
     def train(self, worker: Worker, storage_root: str, tell: Listener) -> None:
-        design = self.design().moved(self.places)
+        design = self.design().moved(self.places, self.load_model)
         dataset = Dataset(self.data, design.task)
         # A worker that restarts reads the code afresh.
         if (design.code(), design.own_code()) != (self.code, self.run.own_code) and design.code_changes(self.run):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from jdsr.models.network import Network
+from jdsr.models.wrapped import Wrapped
 from jdsr.settings import suggest
 from jdsr.training.objective import Objective
 from jdsr.training.recipe import Recipe
@@ -156,10 +157,11 @@ def _decay_weights(parameters: list[Tensor], factor: Tensor) -> None:
 
 
 def _parallel(network: Network, device: torch.device) -> DistributedDataParallel:
+    may_skip_layers = isinstance(network, Wrapped)  # published modules often hold some that they never run
     # Buffers are shared only for validation.
     # Newer torch renames that argument, but the oldest that we support has no other.
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        parallel = DistributedDataParallel(network, broadcast_buffers=False)
+        parallel = DistributedDataParallel(network, broadcast_buffers=False, find_unused_parameters=may_skip_layers)
     if device.type == "cpu":
         parallel.register_comm_hook(None, _average_in_rank_order)
     return parallel

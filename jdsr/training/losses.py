@@ -3,6 +3,7 @@
 One that has a parameter named `inputs` is also given what the network saw.
 """
 
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +15,8 @@ from torch.nn import functional
 
 from jdsr.imaging.metrics import SIGMA, WINDOW
 from jdsr.imaging.vgg import STAGES, VggFeatures
-from jdsr.models.weights import load_weights
+from jdsr.models.network import Network
+from jdsr.models.weights import load_weights, read_description
 from jdsr.task import Task
 
 __all__ = ["charbonnier", "fft", "l1", "mse", "perceptual", "ssim", "teacher"]
@@ -69,9 +71,15 @@ class perceptual(nn.Module):
 class teacher(nn.Module):
     """L1 to what another model makes of the same input. `network_file` is for one that is not built in."""
 
-    def __init__(self, model: str, network_file: str | None = None) -> None:
+    def __init__(
+        self, model: str, network_file: str | None = None, load: Callable[..., Network] = load_weights
+    ) -> None:
         super().__init__()
-        self.network = load_weights(Path(model), network_file)
+        if not network_file and model.endswith(".safetensors"):
+            made_by = read_description(Path(model)).network
+            if not made_by.is_built_in:
+                raise ValueError(f"it was made by {made_by.file}; if you trust that file, add it as `network_file`")
+        self.network = load(Path(model), network_file)
 
     def check_task(self, task: Task) -> None:
         known = self.network.task
@@ -81,9 +89,9 @@ class teacher(nn.Module):
             raise ValueError(f"it is for {known.describe()}; choose a model for {task.describe()}")
 
     def forward(self, output: Tensor, target: Tensor, inputs: Tensor) -> Tensor:
-        scale, multiple = target.shape[-1] // inputs.shape[-1], self.network.geometry.multiple
-        if inputs.shape[-1] % multiple:
-            raise ValueError(f"it needs patches.size to be a multiple of {scale * multiple}")
+        scale, side = target.shape[-1] // inputs.shape[-1], self.network.geometry.padded(inputs.shape[-1])
+        if side != inputs.shape[-1]:
+            raise ValueError(f"it does not take patches of this size; set patches.size to {scale * side}")
         with torch.no_grad():
             taught = self.network(inputs, scale) if self.network.task.extra_scales else self.network(inputs)
         return l1(output, taught)

@@ -1,7 +1,6 @@
 """What training minimises: the weighted sum of an experiment's losses."""
 
 import inspect
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 
 from jdsr.errors import JdsrError
 from jdsr.imaging.scorer import Metric
+from jdsr.models.network import Geometry
 from jdsr.task import Task
 from jdsr.training.losses import teacher
 from jdsr.training.recipe import Loss
@@ -32,14 +32,14 @@ class Term:
 
     def __init__(self, loss: Loss, task: Task, device: torch.device, where: str) -> None:
         self.loss, self.task, self.where, self.own = loss, task, where, loss.own_code()
-        self.multiple = task.period  # of the input's sides
+        self.geometry = Geometry(task.period, 0)  # the inputs that it takes
         # One that draws its own weights must get the same on every rank, and after a resume.
         with torch.random.fork_rng(devices=[]), self._blamed():
             torch.default_generator.manual_seed(0)
             self.function = function = loss.load(where)
             if isinstance(function, teacher):
                 function.check_task(task)
-                self.multiple = function.network.geometry.multiple
+                self.geometry = function.network.geometry
         if isinstance(function, nn.Module):
             function = function.to(device).eval().requires_grad_(False).forward
         self.takes_inputs = "inputs" in inspect.signature(function).parameters
@@ -55,7 +55,7 @@ class Term:
     def probed(self, patch_size: int | None = None) -> list[float]:
         """Its value and its gradient's norm on a fixed sample, on the CPU. Raises if training could not use it."""
         task, random = self.task, np.random.RandomState(0)
-        side = patch_size // task.scale if patch_size else self.multiple * math.ceil(16 / self.multiple)
+        side = patch_size // task.scale if patch_size else self.geometry.padded(16)
         shape = (1, task.output_channels, side * task.scale, side * task.scale)
         inputs, target, error = (
             torch.from_numpy(random.random(each)).float()

@@ -8,7 +8,7 @@ model                 of a teacher: anything that --model takes
 weights               of any plug-in: a file or a folder
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ from jdsr.errors import JdsrError
 from jdsr.settings import Settings
 
 T = TypeVar("T")
+LoadModel = Callable[[Path, str | None], Any]  # handed in, as what opens an ONNX file lies in a later folder
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,16 @@ def plugins_in(value: object) -> Iterator[Plugin]:
             yield from plugins_in(part)
 
 
-def moved(value: T, places: Mapping[str, Path]) -> T:
-    """These settings, with each name that `places` has replaced by its path."""
+def moved(value: T, places: Mapping[str, Path], load_model: LoadModel) -> T:
+    """These settings, with each name that `places` has replaced by its path, and a teacher told how to load."""
     if isinstance(value, tuple | list):
-        return type(value)(moved(part, places) for part in value)  # type: ignore[return-value]
+        return type(value)(moved(part, places, load_model) for part in value)
     if not isinstance(value, Settings):
         return value
-    update: dict[str, Any] = {key: moved(part, places) for key, part in value}
+    update: dict[str, Any] = {key: moved(part, places, load_model) for key, part in value}
     named = _named(value) if isinstance(value, Plugin) else {"file": update.get("file", "")}
+    if "model" in named:
+        update["load"] = load_model
     return value.model_copy(update=update | {key: str(places[name]) for key, name in named.items() if name in places})
 
 

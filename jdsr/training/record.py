@@ -63,7 +63,7 @@ class Run(Settings):
     start_sha256: str | None = None
     own_code: str | None = None  # of the user's files behind the network and all that is plugged in
     other_weights: dict[str, str] = Field(default_factory=dict)  # the hashes of a teacher's and the like, by name
-    partial_start: dict[str, Any] | None = None  # what was and was not loaded
+    partial_start: dict[str, list[str]] | None = None  # the layers that were and were not loaded
     revision: int = 1  # of jdsr's training
     proof: Proof | None = None
 

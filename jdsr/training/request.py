@@ -1,6 +1,6 @@
 """An experiment as params.yaml asks for it, and how that differs from a stored run."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from jdsr.models.weights import read_description
 from jdsr.settings import parse
 from jdsr.task import Task
 from jdsr.training.job import REVISION, Design, Job
+from jdsr.training.outside import LoadModel
 from jdsr.training.recipe import Recipe
 from jdsr.training.record import Run, RunRecord, Start
 
@@ -27,7 +28,8 @@ class Request:
     recipe: Recipe
     dataset: Dataset
     start: Start
-    other_weights: dict[str, Start] = field(default_factory=dict)  # a teacher's and the like, by their names
+    other_weights: dict[str, Start]  # a teacher's and the like, by their names
+    load_model: LoadModel
 
     @cached_property
     def training_data(self) -> str:
@@ -89,6 +91,7 @@ class Request:
         design = self.design_for(earlier) if earlier else self.design
         if problems := [each.problem for each in self.other_weights.values() if each.problem]:
             raise JdsrError(f"{design.where}.train: {problems[0]}")
+        partly = None if earlier else design.partial_start(self.start.path)
         run = Run(
             key="",
             settings=self.settings(design),
@@ -96,7 +99,7 @@ class Request:
             start_sha256=earlier.start_sha256 if earlier else self.start.sha256,
             own_code=design.own_code(),
             other_weights={name: str(each.sha256) for name, each in self.other_weights.items()},
-            partial_start=earlier.partial_start if earlier else design.partial_start(self.start.path),
+            partial_start=earlier.partial_start if earlier else asdict(partly) if partly else None,
             revision=REVISION,
             proof=Proof(code=design.code(), probe=design.probe),
         )
@@ -108,7 +111,7 @@ class Request:
         places = self._weights_places() | {name: own.file for name, own in design.outside.own_code().items()}
         start = self.start.path.resolve() if self.start.path and self.start.sha256 == run.start_sha256 else None
         data = self.dataset.folder.resolve()
-        return Job(self.name, run, design.network, self.recipe, data, start, places, design.code())
+        return Job(self.name, run, design.network, self.recipe, data, start, places, self.load_model, design.code())
 
     def _keeps_start(self, run: Run) -> bool:
         """A run outlives its start: a shipped model that has since been bettered, or weights that are gone."""
@@ -126,17 +129,23 @@ class Request:
 
     def _design(self, start: NetworkSettings | None) -> Design:
         where = f"active.experiments.{self.name}"
-        design = Design(where, complete_network(self.asked, start, where), self.dataset.task, self.recipe)
-        return design.moved(self._weights_places())
+        design = Design(
+            where, complete_network(self.asked, start, where, self.recipe.start_partly), self.dataset.task, self.recipe
+        )
+        return design.moved(self._weights_places(), self.load_model)
 
 
-def complete_network(asked: dict[str, Any], start: NetworkSettings | None, where: str) -> NetworkSettings:
+def complete_network(
+    asked: dict[str, Any], start: NetworkSettings | None, where: str, partly: bool = False
+) -> NetworkSettings:
     """An experiment's `network`, with what it leaves out taken from its start."""
     if start and not start.is_built_in and "file" not in asked:
         raise JdsrError(
             f"{where}.network.file: missing; the start was made by {start.file}, so name that if you trust it"
         )
-    other_kind = start and asked.get("file", start.file) != start.file and NetworkSettings(**asked).is_built_in
+    other_kind = (
+        start and asked.get("file", start.file) != start.file and (partly or NetworkSettings(**asked).is_built_in)
+    )
     inherited = start.model_dump() if start and not other_kind else {}
     if "name" in inherited and asked.get("name", inherited["name"]) != inherited["name"]:
         inherited = {}  # another class has other settings

@@ -114,7 +114,7 @@ def test_a_partial_start_takes_whole_layers_and_lists_the_rest():
     source, network = build("Local", {"scale": 4}, scale=4), build("Local", blocks=2)
     torch.nn.init.normal_(source.net.head.weight)
     tail = network.net.tail.weight.clone()
-    result = load_partly(network, source)
+    result = load_partly(network, source.state_dict())
     assert (result.loaded, result.not_loaded) == (["net.head", "net.body.0"], ["net.body.1", "net.tail"])
     assert "unused in the start (1): net.tail" in result.describe()
     assert torch.equal(network.net.head.weight, source.net.head.weight) and torch.equal(network.net.tail.weight, tail)

@@ -11,6 +11,7 @@ import torch
 import stages.data
 from jdsr.cli.main import main
 from jdsr.imaging import metrics
+from jdsr.inference.export import export_onnx
 from jdsr.models.weights import load_weights, save_weights
 from jdsr.project.starts import watch
 from jdsr.settings import Params
@@ -103,7 +104,7 @@ def test_the_loss_is_the_weighted_sum_and_a_large_one_has_not_blown_up():
 
 def test_a_blow_up_is_seen_through_a_tiny_loss():
     recipe = {"loss": {"name": "l1", "weight": 1e-9}, "eps": 1e-18, "learning_rate": 1, "steps": 6}
-    with pytest.raises(SystemExit, match=r"grown to \S+e-0\d, with pixels off by"):
+    with pytest.raises(SystemExit, match=r"grown to (\d|\d\.\d+), with pixels off by"):
         train(network={"file": "jdsr/models/joint.py", "width": 8, "blocks": 1}, train=recipe)
 
 
@@ -124,6 +125,15 @@ def test_a_teacher_is_given_the_input_and_stands_in_for_the_target():
     inputs, loss = torch.rand(2, 1, 8, 8), losses.teacher(TEACHER["model"])
     taught = load_weights(Path(TEACHER["model"]))(inputs)
     assert loss(taught + 0.25, torch.zeros_like(taught), inputs).item() == pytest.approx(0.25)
+
+
+def test_a_teacher_is_an_onnx_file_just_as_well():
+    def first_loss(model):
+        train(train={"steps": 1, "loss": TEACHER | {"model": model}})
+        return history("loss")[0][0]
+
+    export_onnx(load_weights(Path(TEACHER["model"])), Path("teacher.onnx"))
+    assert first_loss("teacher.onnx") == pytest.approx(first_loss(TEACHER["model"]), rel=1e-4)
 
 
 def test_every_outside_file_counts_in_the_run_and_is_watched(capsys):
