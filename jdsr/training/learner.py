@@ -29,7 +29,7 @@ class Learner:
         self.recipe, self.worker = recipe, worker
         device = worker.device
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.kept = copy.deepcopy(network) if recipe.average else network  # what is validated and saved
+        self.kept = _copy(network) if recipe.average else network  # what is validated and saved
         self.precision = worker.precision(recipe.precision)
         self.optimiser: Any
         groups = parameter_groups(network, recipe)
@@ -148,6 +148,12 @@ def parameter_groups(network: Network, recipe: Recipe) -> dict[float, list[Tenso
         innermost = max((layer for layer in recipe.layer_rates if name.startswith(f"{layer}.")), key=len, default="")
         groups.setdefault(recipe.layer_rates.get(innermost, 1), []).append(parameter)
     return groups
+
+
+def _copy(network: Network) -> Network:
+    """torch refuses to copy a computed tensor, such as the one that `weight_norm` leaves on its layer."""
+    held = [value for layer in network.modules() for value in vars(layer).values() if isinstance(value, Tensor)]
+    return copy.deepcopy(network, {id(tensor): tensor.detach().clone() for tensor in held if not tensor.is_leaf})
 
 
 @torch.no_grad()

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import subprocess
 from contextlib import chdir
 from pathlib import Path
 
 import pytest
 import torch
+from ruamel.yaml import YAML
 
 import stages.data
 from jdsr.cli.main import main
@@ -18,10 +20,11 @@ from jdsr.settings import Params
 from jdsr.training import losses
 from jdsr.training.on_ray import download, upload
 from jdsr.training.recipe import Recipe
-from jdsr.training.record import read_history, read_record
+from jdsr.training.record import WEIGHTS, read_history, read_record
 from jdsr.training.worker import Worker
 from tests.helpers import random_network
 from tests.imaging.vgg import write_stand_in
+from tests.training.drills import STAGE
 from tests.training.project import (
     RESULT,
     checkpoint_files,
@@ -134,6 +137,31 @@ def test_a_teacher_is_an_onnx_file_just_as_well():
 
     export_onnx(load_weights(Path(TEACHER["model"])), Path("teacher.onnx"))
     assert first_loss("teacher.onnx") == pytest.approx(first_loss(TEACHER["model"]), rel=1e-4)
+
+
+def test_an_earlier_experiment_teaches_once_it_is_trained():
+    configure(train={"steps": 1, "loss": TEACHER | {"model": "first", "network_file": "unruly.py"}})
+    values = Params().values
+    tiny = values["active"]["experiments"]["tiny"]
+    values["active"]["experiments"] = {"first": tiny | {"train": {"steps": 1}}, "tiny": tiny}
+    YAML(typ="safe").dump(values, Path("params.yaml"))
+    main(["check"])
+    with pytest.raises(SystemExit, match="first is not trained yet"):
+        main(["train", "tiny", "--no-tracking"])
+    for name in ("first", "tiny"):
+        main(["train", name, "--no-tracking"])
+    assert read_record(RESULT).other_weights == {"first": read_record(Path("results/first/train")).files[WEIGHTS]}
+
+
+@pytest.mark.cluster
+def test_rays_workers_find_the_outside_files_and_share_a_batch_unevenly():
+    recipe = SHORT | {"batch": 3, "validate_every": 1, "loss": [TEACHER, PERCEPTUAL, *OWN], "choose_by": BRIGHTNESS}
+    train(train=recipe)
+    alone = history("loss", "validation_brightness")
+    forget()
+    configure(train=recipe, runtime={"workers": 2})
+    subprocess.run(STAGE, check=True)
+    assert history("loss", "validation_brightness") == [pytest.approx(row, rel=1e-5) for row in alone]
 
 
 def test_every_outside_file_counts_in_the_run_and_is_watched(capsys):

@@ -52,6 +52,15 @@ def test_batch_norm_dropout_and_pythons_random_numbers_resume_exactly():
     assert whole["net.body.0.num_batches_tracked"] == 6
 
 
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_a_module_with_weight_norm_is_averaged():
+    Path("normed.py").write_text(
+        SOURCE.replace("nn.Conv2d(width, 12, 1)", "nn.utils.weight_norm(nn.Conv2d(width, 12, 1))")
+    )
+    assert "net.tail.weight_g" in train(network=NETWORK, train=RECIPE)
+    assert len(set(history("validation_psnr")[1::2])) == 3
+
+
 def test_a_skipped_step_leaves_batch_norms_statistics_as_they_were():
     train(network=NETWORK | {"nan_call": 3}, train=RECIPE)
     assert last_state()["net.body.0.num_batches_tracked"] == 5
