@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from jdsr.evaluation.protocol import Protocol, solves
 from jdsr.settings import load_yaml, parse
 from jdsr.task import Task
 
-MODEL_OPTIONS = ("network_file", "shrink", "self_ensemble", "demosaic", "cfa")
+MODEL_OPTIONS = ("network_file", "shrink", "degradations", "self_ensemble", "demosaic", "cfa")
 OUTPUTS_OPTIONS = ("suffix", "multiple")
 MULTIPLE = 4
 
@@ -36,6 +37,11 @@ def score_options(parser: argparse.ArgumentParser) -> None:
 
     model = parser.add_argument_group("with --model")
     model.add_argument("--shrink", choices=["bicubic", "progressive"], help="default: as the model was trained")
+    model.add_argument(
+        "--degradations",
+        metavar="LIST",
+        help="in place of the model's own and its noise, as in params.yaml: '[{name: jpeg, quality: 30}]', or '[]'",
+    )
     model.add_argument("--self-ensemble", action="store_true", help="average over flips and transposes")
     model.add_argument(
         "--demosaic",
@@ -92,6 +98,17 @@ def _model(arguments: argparse.Namespace) -> tuple[Answer, dict[str, Any]]:
     networks = [resolve_model(arguments.model, arguments.network_file)]
     values = networks[0].task.model_dump(exclude={"degradations"})  # weights never choose code to run
     values["shrink"] = arguments.shrink or values["shrink"]
+    if networks[0].task.is_captured and not arguments.shrink:
+        raise JdsrError(f"{arguments.model}: its inputs were captured; choose a way to make some with --shrink")
+    if arguments.degradations:
+        values |= {"degradations": load_yaml(arguments.degradations, Path("--degradations")), "noise": None}
+    elif files := [step.file for step in networks[0].task.degradations if step.file]:
+        # Weights never choose code to run.
+        steps = json.dumps([step.model_dump(exclude_defaults=True) for step in networks[0].task.degradations])
+        raise JdsrError(
+            f"{arguments.model}: was trained on a degradation in {files[0]}; "
+            f"if you trust that file, add --degradations {shlex.quote(steps)}, or else name others, or '[]'"
+        )
     if arguments.demosaic:
         if values["cfa"]:
             raise JdsrError(f"{arguments.model} demosaics by itself; leave out --demosaic")
@@ -103,7 +120,7 @@ def _model(arguments: argparse.Namespace) -> tuple[Answer, dict[str, Any]]:
                 f"{name} does {networks[0].task.describe()}; give a x1 model for {mosaic.cfa}, or set --cfa"
             )
         values |= {"cfa": mosaic.cfa, "channels": "rgb"}
-    task, contender = Task(**values), Contender(*networks, ensemble=arguments.self_ensemble)
+    task, contender = parse(Task, values, "options"), Contender(*networks, ensemble=arguments.self_ensemble)
     return model_answers(contender, task), {
         "model": arguments.model,
         "demosaic": arguments.demosaic,

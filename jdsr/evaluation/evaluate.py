@@ -13,15 +13,16 @@ from jdsr.base.hashing import hash_value
 from jdsr.base.layout import in_workspace
 from jdsr.base.probe import Probe, Proof, differing_parts, sketch
 from jdsr.base.process import torch_owns_the_cores
-from jdsr.datasets.store import Dataset, StoredPicture, fingerprint, pixel_digest
+from jdsr.datasets.store import Dataset, StoredPicture, pixel_digest
 from jdsr.errors import JdsrError
 from jdsr.evaluation.contender import TIMING, Bicubic, Contender, baselines
 from jdsr.evaluation.examples import Candidate, ExampleChooser, crop_files, hardest_crop
-from jdsr.evaluation.plan import Plan
+from jdsr.evaluation.plan import Plan, Trained
 from jdsr.evaluation.protocol import (
     LOWER_IS_BETTER,
     PSNR,
     EvaluateSettings,
+    at_depth,
     flattered_notes,
     recognise,
     signature,
@@ -40,10 +41,11 @@ from jdsr.evaluation.scores import (
     paired_gain,
     write_scores,
 )
+from jdsr.imaging.chain import Degradations
 from jdsr.imaging.colour import to_uint8
 from jdsr.inference.restorer import Restorer
 from jdsr.models.network import Network, to_tensor
-from jdsr.models.weights import load_weights, read_description
+from jdsr.models.weights import read_description
 from jdsr.settings import Settings
 
 CACHE = ".jdsr/scores"
@@ -68,7 +70,8 @@ class Evaluation:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.dataset, self.settings, self.notes = plan, plan.dataset, plan.settings, list(plan.notes)
         task = self.dataset.task
-        others = {name: load_weights(each.path, each.own_file) for name, each in plan.trained.items()}
+        others = {name: each.load() for name, each in plan.trained.items()}
+        self.origins = {name: _origin(plan.trained[name], network) for name, network in others.items()}
         model = others.pop(MODEL)
         if not solves(model.task, task):
             raise JdsrError(
@@ -101,19 +104,21 @@ class Evaluation:
         gain = paired_gain(noise[0, 0, :20, 0].tolist(), [0] * 20)
         probe["summary"] = sketch([gain.mean], gain.interval, tolerance=METRIC_ROUNDING)
         probe["crops"] = sketch(hardest_crop(truth[::-1], truth // 2, truth), tolerance=METRIC_ROUNDING)
-        for first, *_ in list(self.plan.sets.values())[:1]:
+        for first, *_ in list(self.plan.pictures.values())[:1]:
             probe["reading"] = sketch(self.dataset.example(first, PROBED_SIDE)[0], tolerance=NETWORK_ROUNDING)
+            for key, steps in self.plan.chains.items():
+                always = tuple(step.model_copy(update={"probability": 1}) for step in steps)
+                probe[key] = sketch(*self.dataset.example(first, PROBED_SIDE, always), tolerance=NETWORK_ROUNDING)
         return probe
 
     def run(self, folder: Path) -> Scores:
         """Fill `folder` as `jdsr.evaluation.scores` describes."""
         plan = self.plan
-        self.dataset.verify([picture for pictures in plan.sets.values() for picture in pictures])
+        self.dataset.verify([picture for pictures in plan.pictures.values() for picture in pictures])
         with torch_owns_the_cores():
             probe = self.take_probe()
             memos = {name: self._recall(name, probe) for name in self.contenders}
             sets = {name: self._score_set(name, memos, folder) for name in plan.sets}
-        described = {name: read_description(each.path) for name, each in plan.trained.items()}
         scores = Scores(
             demonstration=plan.demonstration,
             weights_sha256=plan.trained[MODEL].sha256,
@@ -128,10 +133,7 @@ class Evaluation:
             },
             sets=sets,
             notes=self.notes,
-            origins={
-                name: Origin(sha256=plan.trained[name].sha256, network=each.network.model_dump(), task=each.task)
-                for name, each in described.items()
-            },
+            origins=self.origins,
             inputs=plan.inputs,
             proof=Proof(code=plan.code, probe=probe),
             further_metrics={
@@ -166,11 +168,11 @@ class Evaluation:
         return Memo(proof=proof, cost=cost, seconds_per_pixel=seconds, pictures=pictures)
 
     def _score_set(self, set_name: str, memos: dict[str, Memo], folder: Path) -> SetScores:
-        pictures, chooser = self.plan.sets[set_name], ExampleChooser()
+        scored, chooser = self.plan.sets[set_name], ExampleChooser()
         methods = {name: MethodScores(metrics={}, seconds=[]) for name in self.contenders}
         signatures, flattered = [], []
-        for picture in tqdm(pictures, desc=set_name, unit="picture", disable=None, leave=False):
-            chooser.offer(self._score_picture(picture, memos, methods))
+        for picture in tqdm(scored.pictures, desc=set_name, unit="picture", disable=None, leave=False):
+            chooser.offer(self._score_picture(picture, scored.steps, memos, methods))
             signatures.append(signature(self.dataset.truth(picture), picture.grey))
             if self.settings.is_flattered(self.dataset.truth(picture), picture.grey):
                 flattered.append(picture.id)
@@ -178,22 +180,28 @@ class Evaluation:
             write_bytes(self._memo_path(name), memo.model_dump_json().encode())
         rivals = {name: method for name, method in methods.items() if name not in OWN_KINDS}
         return SetScores(
-            fingerprint=fingerprint(pictures),
-            benchmark=recognise(signatures),
-            pictures=[picture.id for picture in pictures],
+            fingerprint=scored.fingerprint(),
+            benchmark=None if scored.degradation else recognise(signatures),  # no paper's figures are of those inputs
+            pictures=[picture.id for picture in scored.pictures],
             methods=methods,
             gains={name: paired_gain(methods[MODEL].psnr, rival.psnr) for name, rival in rivals.items()},
             examples=chooser.save(folder, self.settings),
             notes=flattered_notes(flattered),
+            degradation=scored.degradation,
         )
 
     def _score_picture(
-        self, picture: StoredPicture, memos: dict[str, Memo], methods: dict[str, MethodScores]
+        self,
+        picture: StoredPicture,
+        steps: Degradations | None,
+        memos: dict[str, Memo],
+        methods: dict[str, MethodScores],
     ) -> Candidate:
         """Add the picture's scores to `methods`. Only a method whose memo lacks them is run."""
-        observed, truth = self.dataset.example(picture, self.settings.crop)
-        self.settings.check_size(f"{picture.source}/{picture.id}", truth)
-        key = hash_value([picture.digest, picture.grey, truth.shape, pixel_digest(observed)])
+        observed, truth = _example(self.dataset, self.settings, picture, steps)
+        is_drawn = steps or self.dataset.task.degradations  # which may change the target too
+        target = pixel_digest(truth) if is_drawn else picture.digest
+        key = hash_value([target, picture.grey, truth.shape, pixel_digest(observed)])
         outputs: dict[str, np.ndarray] = {}
         demosaiced: dict[Network, Tensor] = {}
         columns = {each: each for each in LOWER_IS_BETTER} | {each: one.label for each, one in self.scorers.items()}
@@ -216,6 +224,21 @@ class Evaluation:
             return *(self.contenders[name](observed, dtype) if it is None else it for name, it in kept.items()), truth
 
         return Candidate(picture.id, rival, psnr[MODEL], psnr[MODEL] - psnr[rival], picture.grey, shown)
+
+
+def _origin(trained: Trained, network: Network) -> Origin:
+    path = trained.path
+    described = {"file": path.name} if trained.is_onnx else read_description(path).network.model_dump()
+    return Origin(sha256=trained.sha256, network=described, task=network.task)
+
+
+def _example(
+    dataset: Dataset, settings: EvaluateSettings, picture: StoredPicture, steps: Degradations | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """An observation, and its target in the bits that the dataset keeps of it."""
+    observed, truth = dataset.exact_example(picture, settings.crop, steps)
+    settings.check_size(f"{picture.source}/{picture.id}", truth)
+    return observed, at_depth(truth, dataset.truth(picture).dtype.type)
 
 
 def score_validation(
@@ -251,8 +274,7 @@ def score_validation(
     def mean(contender: Contender) -> float:
         values = []
         for picture in pictures:
-            observed, truth = dataset.example(picture, settings.crop)
-            settings.check_size(f"{picture.source}/{picture.id}", truth)
+            observed, truth = _example(dataset, settings, picture)
             values.append(measure(truth, contender(observed, truth.dtype.type), picture.grey))
         return fmean(values)
 

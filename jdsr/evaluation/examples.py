@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from jdsr.base.atomic import write_bytes
-from jdsr.evaluation.protocol import Protocol, in_8_bits
+from jdsr.evaluation.protocol import Protocol, at_depth
 from jdsr.evaluation.scores import CROPS, Example, Scores
 
 CELL, CELLS = 16, 6  # a crop has a side of CELLS cells, and starts at a cell's corner
@@ -47,7 +47,7 @@ class ExampleChooser:
         examples, whole_crop = [], Protocol(protocol=protocol.protocol, shave=0)
         for picture, candidate in {candidate.picture: candidate for candidate in self.chosen.values()}.items():
             strip, encoded = hardest_crop(*map(protocol.shaved, candidate.pictures())), io.BytesIO()
-            Image.fromarray(in_8_bits(strip)).save(encoded, "PNG")
+            Image.fromarray(at_depth(strip)).save(encoded, "PNG")
             file = _crop_name(encoded.getvalue())
             write_bytes(folder / file, encoded.getvalue())
             baseline, model, truth = np.hsplit(strip, 3)

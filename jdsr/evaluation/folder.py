@@ -12,12 +12,13 @@ from tqdm import tqdm
 from jdsr.base.hashing import hash_value
 from jdsr.datasets.store import pixel_digest
 from jdsr.errors import JdsrError
-from jdsr.evaluation.protocol import LOWER_IS_BETTER, Protocol, flattered_notes, in_8_bits, recognise, signature
+from jdsr.evaluation.protocol import LOWER_IS_BETTER, Protocol, at_depth, flattered_notes, recognise, signature
 from jdsr.files.read import find_pictures, printable, read_picture
+from jdsr.imaging.chain import Chain
 from jdsr.task import Task
 
-# From a picture's name and ground truth to a result, which may lack a few of the last rows and columns.
-Answer = Callable[[Path, np.ndarray], np.ndarray]
+# From a picture's name and ground truth to a result and its target, which may lack a few of the last rows and columns.
+Answer = Callable[[Path, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def find_truth(folder: Path) -> list[Path]:
@@ -37,9 +38,8 @@ def score_folder(folder: Path, answer: Answer, protocol: Protocol) -> dict[str, 
         try:
             truth, grey = _read(folder / name)
             protocol.check_size(str(folder / name), truth)
-            output = answer(name, truth)
+            output, covered = answer(name, truth)
             protocol.check_size(str(folder / name), output)
-            covered = truth[: output.shape[0], : output.shape[1]]
             further = {scorer.label: protocol.measure_by(scorer, covered, output) for scorer in scorers}
             pictures[printable(name.as_posix())] = protocol.measure(covered, output, grey) | further
         except (JdsrError, MemoryError) as error:
@@ -65,13 +65,18 @@ def score_folder(folder: Path, answer: Answer, protocol: Protocol) -> dict[str, 
 
 
 def model_answers(restore: Callable[[np.ndarray], np.ndarray], task: Task) -> Answer:
-    """Degrade each picture as the pipeline does, noise and all, and restore it."""
+    """Degrade each picture as the pipeline does, noise and all, and restore it. This runs the degradations' files."""
+    chain = Chain(task.degradations, task.scale, "degradations")
 
-    def answer(name: Path, truth: np.ndarray) -> np.ndarray:
+    def answer(name: Path, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if min(truth.shape[:2]) < task.scale * task.period:
             raise JdsrError(f"{name}: too small for {task.describe()}; remove the picture")
         random = np.random.default_rng(int(pixel_digest(truth), 16))
-        return restore(task.observe(task.make_small(truth, task.scale), random))
+        small = task.make_small(truth, task.scale)
+        target = truth[: small.shape[0] * task.scale, : small.shape[1] * task.scale]
+        if chain.steps:
+            small, target = chain(small, target, random)
+        return restore(task.observe(small, random)), at_depth(target)
 
     return answer
 
@@ -83,7 +88,7 @@ def stored_answers(folder: Path, truth_names: list[Path], multiple: int, suffix:
         by_stem[path.relative_to(folder).with_suffix("")].append(path)
     stems = Counter(name.with_suffix("") for name in truth_names)
 
-    def answer(name: Path, truth: np.ndarray) -> np.ndarray:
+    def answer(name: Path, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Where a.jpg and a.png are both ground truth, their results are a.jpg.png and a.png.png, as jdsr names them.
         stem = Path(f"{name if stems[name.with_suffix('')] > 1 else name.with_suffix('')}{suffix}")
         files = by_stem[stem]
@@ -98,11 +103,11 @@ def stored_answers(folder: Path, truth_names: list[Path], multiple: int, suffix:
                 f"{files[0]}: {output.shape[1]}x{output.shape[0]}, but its ground truth is {width}x{height}; "
                 f"give that size, or that size cropped to a multiple of {multiple} (see --multiple)"
             )
-        return output
+        return output, truth[: output.shape[0], : output.shape[1]]
 
     return answer
 
 
 def _read(path: Path) -> tuple[np.ndarray, bool]:
     picture = read_picture(path)
-    return in_8_bits(picture.rgb()), picture.grey
+    return at_depth(picture.rgb()), picture.grey

@@ -1,17 +1,19 @@
 """How a result is compared with its ground truth, with which other methods, and on which standard set."""
 
 import json
+import re
 from collections.abc import Sequence
 from operator import not_
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_serializer, model_validator
 
 from jdsr.errors import JdsrError
 from jdsr.imaging.cfa import is_bayer
-from jdsr.imaging.colour import GREY_WEIGHTS, luma, to_float, to_uint8
+from jdsr.imaging.chain import Degradations
+from jdsr.imaging.colour import GREY_WEIGHTS, luma, quantise, to_float
 from jdsr.imaging.metrics import WINDOW, ciede2000, psnr, ssim
 from jdsr.imaging.scorer import Metric, Scorer
 from jdsr.settings import Settings, parse
@@ -106,15 +108,39 @@ def _peak(pixels: np.ndarray) -> int:
     return np.iinfo(pixels.dtype).max
 
 
-def in_8_bits(pixels: np.ndarray) -> np.ndarray:
-    return pixels if pixels.dtype == np.uint8 else to_uint8(to_float(pixels))
+def at_depth(pixels: np.ndarray, dtype: type = np.uint8) -> np.ndarray:
+    return pixels if pixels.dtype == dtype else quantise(to_float(pixels), dtype)
+
+
+class Compared(Settings):
+    """One of `compare_with`. Written as the model's name alone, unless it has a network file."""
+
+    model: str  # another experiment, or anything that --model takes
+    network_file: str | None = None  # the user's word that this code may be run
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name_alone(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | Compared) else {"model": value}
+
+    @model_serializer
+    def _to_name_alone(self) -> str | dict[str, str]:
+        return dict(self) if self.network_file else self.model
 
 
 class EvaluateSettings(Protocol):
     crop: int | None = Field(None, ge=1)  # score central crops of this side, in ground-truth pixels
     self_ensemble: bool = False  # also score the model averaged over flips and transposes
     demosaicers: tuple[Literal["demosaicnet"], ...] = ()  # besides bilinear and Malvar
-    compare_with: tuple[str, ...] = ()  # other experiments, or anything that --model takes
+    compare_with: tuple[Compared, ...] = ()
+    degradations: dict[str, Degradations] = Field(default_factory=dict, exclude_if=not_)  # each gives sets SET+NAME
+
+    @field_validator("degradations")
+    @classmethod
+    def _check_names(cls, named: dict[str, Degradations]) -> dict[str, Degradations]:
+        if odd := [name for name in named if not re.fullmatch(r"[\w-]+", name, re.ASCII)]:
+            raise ValueError(f"'{odd[0]}' also names sets of scores; use letters, digits, - and _")
+        return named
 
     @field_validator("compare_with", mode="before")
     @classmethod
@@ -131,6 +157,8 @@ class EvaluateSettings(Protocol):
     def check_task(self, task: Task) -> None:
         if self.demosaicers and not (task.cfa and is_bayer(task.tile)):
             raise ValueError("DemosaicNet takes Bayer mosaics, and this task has none; empty `demosaicers`")
+        for steps in self.degradations.values():
+            task.check_fit(steps)
         multiple = task.scale * task.period
         least_crop = self.least_side + -self.least_side % multiple
         if self.crop and self.crop < least_crop:
@@ -184,7 +212,7 @@ def flattered_notes(names: list[str]) -> list[str]:
 def signature(rgb: np.ndarray, grey: bool) -> list[float]:
     """Height, width, whether the file is grey, each quarter's brightness, and the RMS step between rows."""
     height, width = (length - length % MULTIPLE for length in rgb.shape[:2])
-    brightness = in_8_bits(rgb[:height, :width]) @ GREY_WEIGHTS.astype(np.float32)
+    brightness = at_depth(rgb[:height, :width]) @ GREY_WEIGHTS.astype(np.float32)
     quarters = brightness.reshape(2, height // 2, 2, width // 2).mean(axis=(1, 3), dtype=np.float64).ravel()
     sharpness = np.sqrt(np.square(np.diff(brightness, axis=0)).mean(dtype=np.float64))
     return [height, width, int(grey), *(round(float(value), 2) for value in (*quarters, sharpness))]

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from jdsr.base.hashing import hash_file, hash_value
 from jdsr.base.layout import dataset_folder, evaluate_folder, train_folder
 from jdsr.datasets.store import Dataset, fingerprint
 from jdsr.errors import JdsrError
+from jdsr.evaluation.plan import Trained
 from jdsr.evaluation.protocol import LOWER_IS_BETTER, PSNR, EvaluateSettings, read_scoring
 from jdsr.evaluation.scores import ENSEMBLE, MODEL, VALID, Scores, figure, read_scores
 from jdsr.imaging.scorer import Metric
@@ -22,8 +22,6 @@ from jdsr.training.record import WEIGHTS, read_whole
 # baseline would not: promotion sees any other change of the scoring in that baseline's score.
 SCORING_REVISION = "3031cded68b34c5c"
 ROUNDING = 1e-3  # scores this close are one score, measured on two machines
-# A task's other keys enter `jdsr.validation` only where they are set, so that stored fingerprints stay true.
-FIRST_TASK_KEYS = {"scale", "cfa", "channels", "shrink", "step", "extra_scales", "blur", "noise"}
 
 Means = dict[str, dict[str, dict[str, float]]]  # by set, method and measure
 
@@ -44,14 +42,16 @@ class Experiment:
     evaluate: EvaluateSettings
     chosen_by: str  # the column of the metric that chooses champions
     register: RegisterSettings
-    rival_weights: Callable[[], dict[str, Path]]  # of `compare_with` and of the start, by their names in the scores
+    rival_weights: Callable[[], dict[str, Trained]]  # `compare_with` and the start, by their rows' names
 
     def validation(self) -> str:
         """Today's validation data and protocol."""
         return _validation_key(fingerprint(self.dataset.split("valid")), self.dataset.task, self.evaluate, False)
 
 
-def read_experiment(params: Params, name: str, rival_weights: Callable[[Params, str], dict[str, Path]]) -> Experiment:
+def read_experiment(
+    params: Params, name: str, rival_weights: Callable[[Params, str], dict[str, Trained]]
+) -> Experiment:
     where = f"active.experiments.{name}"
     entry, entries = params.get(dict[str, Any], where), params.get(dict[str, dict], "active.experiments").values()
     evaluate, chosen_by = read_scoring(entry, where)
@@ -71,10 +71,7 @@ def read_experiment(params: Params, name: str, rival_weights: Callable[[Params, 
 
 def _validation_key(pictures: str, task: Task, settings: EvaluateSettings, is_ensemble: bool) -> str:
     scoring = settings.model_dump(mode="json", include={"protocol", "shave", "crop"}) | {"self_ensemble": is_ensemble}
-    degrading = task.model_dump(mode="json", exclude_defaults=True) | task.model_dump(
-        mode="json", include=FIRST_TASK_KEYS
-    )
-    return hash_value([pictures, degrading, scoring, SCORING_REVISION])
+    return hash_value([pictures, task.model_dump(mode="json"), scoring, SCORING_REVISION])
 
 
 def validation_of(scores: Scores) -> str:
@@ -168,7 +165,8 @@ def model_card(outputs: Outputs, lineage: Lineage) -> str:
         f"```\n{aligned(_score_rows(outputs))}\n```",
         f"Champions are chosen by `{lineage.chosen_by}` on `{VALID}`." if lineage.chosen_by else "",
         "The self-ensemble averages over flips. This version is served without it." if ENSEMBLE in scores.costs else "",
-        "**Limits.** Trained and scored on simulated inputs. Other blur, noise or compression will score lower, "
+        f"**Limits.** Trained and scored on {'captured pairs' if task.is_captured else 'simulated inputs'}. "
+        "Other blur, noise or compression will score lower, "
         "and restored detail is an estimate, not evidence.",
     ]
     return "\n\n".join(filter(None, paragraphs))

@@ -214,12 +214,11 @@ def _score(store: Store, version: Version, champions: dict[str, Version], experi
         )
     from jdsr.evaluation.evaluate import score_validation
 
-    files = {name: path for name, path in experiment.rival_weights().items() if name != START}
+    others = {name: each.load() for name, each in experiment.rival_weights().items() if name != START}
     if start := fetch(store, version.run_id, START_WEIGHTS):
-        files[START] = start
+        others[START] = _load(START, start, experiment)
     elif (scores := stored_scores(store, version.run_id)) and START in scores.costs:
         raise JdsrError(f"the weights that it started from are not in the store; {repair_hint(version)}")
-    others = {name: _load(name, path, experiment) for name, path in files.items()}
     versions = {str(version): version} | champions
     networks = {label: _load_version(store, each, experiment) for label, each in versions.items()}
     metric = experiment.chosen_by

@@ -134,7 +134,7 @@ def _log_start(store: Store, run_id: str, outputs: Outputs) -> None:
         return
     if start := outputs.experiment.rival_weights().get(START):
         with tempfile.TemporaryDirectory() as scratch:
-            store.client.log_artifact(run_id, str(shutil.copyfile(start, Path(scratch, START_WEIGHTS))))
+            store.client.log_artifact(run_id, str(shutil.copyfile(start.path, Path(scratch, START_WEIGHTS))))
 
 
 def _agree(one: Scores, other: Scores) -> bool:

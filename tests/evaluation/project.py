@@ -29,8 +29,8 @@ def photographs(count, side=64):
     return {f"p{index}": picture[y : y + side, x : x + side + 16] for index, (y, x) in enumerate(corners)}
 
 
-def write_dataset(name, task, sets, notes=()):
-    """`sets` maps "valid", or a test source's name, to its pictures by name."""
+def write_dataset(name, task, sets, notes=(), inputs=None):
+    """`sets` maps "valid", or a test source's name, to its pictures by name. `inputs` stands in for a camera."""
     folder, task, stored = dataset_folder(name), Task(**task), []
     for part in ("truth", f"inputs/x{task.scale}"):
         (folder / part).mkdir(parents=True)
@@ -40,7 +40,8 @@ def write_dataset(name, task, sets, notes=()):
             split, grey = "valid" if source == "valid" else "test", bool((pixels == pixels[..., :1]).all())
             stored.append(store.StoredPicture(picture, source, split, file, *pixels.shape[:2], grey, digest))
             np.save(folder / "truth" / file, pixels)
-            np.save(folder / f"inputs/x{task.scale}" / file, task.make_small(pixels, task.scale))
+            small = inputs(pixels) if inputs else task.make_small(pixels, task.scale)
+            np.save(folder / f"inputs/x{task.scale}" / file, small)
     index = {"format": store.FORMAT, "pictures": list(map(dataclasses.asdict, stored)), "left_out": [], "notes": notes}
     write_json(folder / "truth/index.json", index)
     write_json(folder / "inputs/index.json", {"format": store.FORMAT, "task": task.model_dump()})
