@@ -96,7 +96,7 @@ def _model(arguments: argparse.Namespace) -> tuple[Answer, dict[str, Any]]:
     from jdsr.project.resolve import resolve_model
 
     networks = [resolve_model(arguments.model, arguments.network_file)]
-    values = networks[0].task.model_dump(exclude={"degradations"})  # weights never choose code to run
+    values = networks[0].task.model_dump()
     values["shrink"] = arguments.shrink or values["shrink"]
     if networks[0].task.is_captured and not arguments.shrink:
         raise JdsrError(f"{arguments.model}: its inputs were captured; choose a way to make some with --shrink")

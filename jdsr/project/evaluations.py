@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from safetensors import SafetensorError, safe_open
 
 from jdsr.base.layout import dataset_folder, evaluate_folder, train_folder
-from jdsr.base.own_code import BUILT_IN
+from jdsr.base.own_code import BUILT_IN, OwnCode
 from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
 from jdsr.evaluation.plan import Plan, Trained, weights_of_metrics
@@ -19,7 +19,6 @@ from jdsr.project.resolve import shipped_names, weights_path
 from jdsr.project.starts import earlier_experiment, find_start
 from jdsr.settings import Params
 from jdsr.task import Task
-from jdsr.training.outside import Outside
 from jdsr.training.record import WEIGHTS, read_whole
 
 if TYPE_CHECKING:
@@ -65,8 +64,10 @@ def rival_weights(params: Params, experiment: str) -> dict[str, Trained]:
 def outside_inputs(params: Params, experiment: str) -> dict[str, str]:
     """Fingerprints of the user's code, and of the metrics' weights, that the `evaluate` block names."""
     settings = _settings(params, experiment)
-    own = Outside.of(None, settings).code + [each.network_file for each in settings.compare_with if each.network_file]
-    prints = {file: each.fingerprint() for file, each in Outside(own, [], []).own_code().items()}
+    plugins = [*settings.metrics, *(step for steps in settings.degradations.values() for step in steps)]
+    files = [*(plugin.file for plugin in plugins), *(each.network_file for each in settings.compare_with)]
+    # A missing file is for `check_evaluation` to report.
+    prints = {file: OwnCode(Path(file)).fingerprint() for file in files if file and Path(file).is_file()}
     return prints | weights_of_metrics(settings)
 
 
