@@ -117,8 +117,8 @@ def _remarks(model: Model, listed: list[Listed], with_decisions: bool) -> Iterat
         if each.lineage.warning:
             yield f"{each.version} is not a success: {each.lineage.warning}"
         for metric, is_lower in each.lower_is_better.items():
-            if metric not in LOWER_IS_BETTER or metric == each.lineage.chosen_by:
-                role = "; it chooses the champion" if metric == each.lineage.chosen_by else ""
+            role = "; it chooses the champion" if metric == each.lineage.chosen_by else ""
+            if (role or metric not in LOWER_IS_BETTER) and f"{VALID}.{metric}" in each.scores:
                 score = figure(metric, each.scores[f"{VALID}.{metric}"])
                 yield f"{each.version}: {score} on validation ({'lower' if is_lower else 'higher'} is better{role})"
         if each.is_ensemble:
