@@ -14,14 +14,15 @@ from jdsr.cluster.session import ClusterSettings
 from jdsr.datasets.cache import DataRuntime
 from jdsr.datasets.definition import DatasetSettings
 from jdsr.errors import JdsrError
-from jdsr.evaluation.protocol import EvaluateSettings, check_comparison
+from jdsr.evaluation.protocol import EvaluateSettings
 from jdsr.imaging.chain import check_degradations
 from jdsr.inference.loading import load_model
 from jdsr.models.build import NetworkSettings, check_network
 from jdsr.models.network import Network
 from jdsr.models.weights import read_description, save_weights
+from jdsr.project.evaluations import check_evaluation
 from jdsr.project.experiments import check_order
-from jdsr.project.resolve import shipped_names, weights_path
+from jdsr.project.resolve import shipped_names
 from jdsr.project.starts import earlier_experiment, find_other_weights, find_start
 from jdsr.registry.experiment import RegisterSettings
 from jdsr.settings import Params, Settings, parse, suggest
@@ -127,16 +128,9 @@ class Checker:
                     f"this network needs the patches.size of {experiment.dataset} to be a multiple of {multiple}"
                 )
         self._try_plugins(name, dataset, where)
-        try:
-            experiment.evaluate.check_task(dataset.task)
-        except ValueError as error:
-            raise JdsrError(f"{where}.evaluate: {error}") from None
-        try:
-            for model in experiment.evaluate.compare_with:
-                if other := self._task_of(model):
-                    check_comparison(model, other, dataset.task)
-        except JdsrError as error:
-            raise JdsrError(f"{where}.evaluate.compare_with: {error}") from None
+        datasets, entries = self.profile.datasets, self.profile.experiments.items()
+        tasks = {other: datasets[entry.dataset].task for other, entry in entries if entry.dataset in datasets}
+        check_evaluation(self.params, self.where, name, tasks, self.is_active)
 
     def _first_network(self, name: str, task: Task, where: str) -> Network | None:
         """None if the start cannot be looked at, and need not be."""
@@ -192,14 +186,6 @@ class Checker:
         settings, network = self.built[experiment]
         save_weights(folder / WEIGHTS, network, settings.file)
         return Start(folder / WEIGHTS)
-
-    def _task_of(self, model: str) -> Task | None:
-        experiments = self.profile.experiments
-        other = earlier_experiment(model, list(experiments))
-        if other:
-            dataset = self.profile.datasets.get(experiments[other].dataset)
-            return dataset.task if dataset else None
-        return None if self._is_elsewhere(model) else read_description(weights_path(model)).task
 
     def _is_elsewhere(self, model: str) -> bool:
         return not (self.is_active or model in shipped_names() or Path(model).expanduser().is_file())

@@ -46,7 +46,8 @@ def find_other_weights(outside: Outside, experiments: list[str]) -> dict[str, St
 
 def watch(params: Params, only_users_of: str | None = None) -> None:
     """Write each experiment's outside inputs, as hashes, into a file that its stages depend on."""
-    from jdsr.project.evaluations import compared_weights  # on use: `jdsr train` runs without its libraries
+    # On use: `jdsr train` runs without its libraries.
+    from jdsr.project.evaluations import compared_weights, outside_inputs
 
     experiments = params.get(dict[str, dict[str, Any]], "active.experiments")
     for name, entry in experiments.items():
@@ -62,5 +63,6 @@ def watch(params: Params, only_users_of: str | None = None) -> None:
                 "start": find_start(recipe.start_from, list(experiments)).sha256,
                 **{f"weights of {named}": each.sha256 for named, each in weights},
                 "compared": {row: hash_file(path) if path.is_file() else None for row, path in compared},
+                **{f"for scoring: {named}": each for named, each in outside_inputs(params, name).items()},
             }
             write_json(WATCHED / f"{name}.json", watched)

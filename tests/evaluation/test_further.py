@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from jdsr.base.layout import evaluate_folder
+from jdsr.base.layout import WATCHED, evaluate_folder
 from jdsr.cli.main import main
 from jdsr.errors import JdsrError
 from jdsr.evaluation import contender
@@ -22,7 +22,8 @@ from jdsr.files.picture import Picture
 from jdsr.files.write import write_picture
 from jdsr.imaging import degradations
 from jdsr.imaging.vgg import Lpips
-from jdsr.project.evaluations import check_evaluation, evaluate_experiment, outside_inputs
+from jdsr.project.evaluations import check_evaluation, evaluate_experiment
+from jdsr.project.starts import watch
 from jdsr.registry.experiment import validation_of
 from jdsr.task import Task
 from tests.evaluation.project import photographs, write_dataset, write_params, write_training
@@ -224,8 +225,12 @@ def test_each_file_is_watched_and_checked(evaluate, tmp_path, file, fault, messa
     block = {"metrics": [MSE, LPIPS], "degradations": DEGRADED, "compare_with": import_nearest()}
     params = write_params(tmp_path, {"net": ("d", block)})
     check_evaluation(params, "active", "net", {"net": Task(**TASK)}, is_active=True)
-    before = outside_inputs(params, "net")
+    params.values["active"]["experiments"]["net"]["train"] = {"steps": 1}
+    params.values["active"]["datasets"]["d"]["task"] = TASK
+    watch(params)
+    before = (WATCHED / "net.json").read_text()
     Path(file).write_text(fault)
-    assert [name for name, it in outside_inputs(params, "net").items() if it != before[name]] == [file]
+    watch(params)
+    assert (WATCHED / "net.json").read_text() != before
     with pytest.raises(JdsrError, match=message):
         check_evaluation(params, "active", "net", {"net": Task(**TASK)}, is_active=True)
