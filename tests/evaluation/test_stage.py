@@ -246,7 +246,7 @@ def test_memory_does_not_grow_with_the_number_of_pictures(tmp_path, monkeypatch)
     [
         ({"protocl": "rgb"}, "did you mean 'protocol'"),
         ({"crop": 10}, "at least 19"),
-        ({"compare_with": {"a": 1}}, "compare_with.0: must be a valid string"),
+        ({"compare_with": {"a": 1}}, "compare_with.0.a: unknown key; use one of: model"),
         ({"demosaicers": ["flexisp"]}, "must be 'demosaicnet'"),
     ],
 )
