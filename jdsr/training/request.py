@@ -149,4 +149,7 @@ def complete_network(
     inherited = start.model_dump() if start and not other_kind else {}
     if "name" in inherited and asked.get("name", inherited["name"]) != inherited["name"]:
         inherited = {}  # another class has other settings
+    if start and not inherited and not NetworkSettings(**start.model_dump() | asked).is_built_in:
+        # The layers that it takes over still expect the values that they were trained on.
+        inherited = {key: value for key, value in start if key == "value_range" and value != 1}
     return parse(NetworkSettings, inherited | asked, f"{where}.network")

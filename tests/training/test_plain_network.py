@@ -9,11 +9,13 @@ import pytest
 import torch
 
 from jdsr.errors import JdsrError
+from jdsr.models.build import NetworkSettings
 from jdsr.models.weights import load_weights
 from jdsr.project.check import check_params
 from jdsr.registry.package import write_package
 from jdsr.settings import Params
 from jdsr.tracking.store import import_mlflow
+from jdsr.training.request import complete_network
 from tests.helpers import ROOT
 from tests.models import stand_ins
 from tests.training.project import RESULT, configure, distance, forget, stop_after, train
@@ -48,6 +50,12 @@ def test_the_check_finds_one_that_fails_only_in_training():
     configure(network=PLAIN | {"name": "TwoFaced"})
     with pytest.raises(JdsrError, match=r"tiny\.network: nets\.py: it makes a tuple"):
         check_params(Params(), ["active"])
+
+
+@pytest.mark.parametrize("file", ["theirs.py", "mine.py"])
+def test_another_class_takes_only_the_range_from_its_start(file):
+    start, asked = NetworkSettings(file="theirs.py", name="A", width=3, value_range=255), {"file": file, "name": "B"}
+    assert complete_network(asked, start, "tiny", partly=True).model_dump() == asked | {"value_range": 255}
 
 
 def test_the_manuals_network_trains_with_the_halo_that_it_declares(capsys):
