@@ -179,7 +179,8 @@ def test_weights_that_changed_since_training_are_not_registered():
     add_version(GOOD)
     weights = train_folder(NAME) / WEIGHTS
     weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))  # still a whole file
-    evaluate_experiment(Params(), NAME)
+    with pytest.raises(JdsrError, match=f"{WEIGHTS}: missing or damaged"):
+        evaluate_experiment(Params(), NAME)
     with pytest.raises(JdsrError, match=f"{WEIGHTS}: missing or damaged"):
         stages.results.run_register(Params(), NAME)
     assert list(registered().versions) == [1]
