@@ -7,7 +7,9 @@ def run_check(params: Params) -> None:
     from jdsr.base.atomic import write_bytes
     from jdsr.base.layout import CHECKED
     from jdsr.project.check import check_params
+    from jdsr.project.queued import borrow_inputs
 
+    borrow_inputs(params)
     check_params(params, ["active"])
     write_bytes(CHECKED, b"params.yaml is sound\n")  # which never changes, so that this stage reruns no other
 

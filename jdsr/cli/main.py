@@ -16,6 +16,7 @@ COMMANDS = {
     "check": ("project", "check every profile in params.yaml"),
     "clean": ("clean", "list what only takes room on the disk, or delete it"),
     "train": ("train", "train one experiment without Ray, alone or under torchrun"),
+    "study": ("study", "train one experiment under many settings and seeds, and make one table"),
     "score": ("score", "score a model, or another tool's output, against ground truth"),
     "register": ("registry", "register a trained experiment in MLflow"),
     "models": ("registry", "list registered versions, aliases and scores"),

@@ -12,7 +12,9 @@ from jdsr.report import charts, published, tables
 from jdsr.report.charts import Chart, Series
 from jdsr.report.papers import paper_sheets
 from jdsr.report.results import Comparison, Result, as_typed, compare, flatten
-from jdsr.report.tables import ScoreRow, Sheet, seed_sheet
+from jdsr.report.seeds import seed_sheet
+from jdsr.report.study import read_studies
+from jdsr.report.tables import ScoreRow, Sheet
 
 FORMAT = 1  # of tables.json
 COLOURS = 8  # as many as style.css has
@@ -36,21 +38,22 @@ def write_report(page: Path, profile: str, results: list[Result]) -> None:
 
 def leading_sheets(results: list[Result]) -> list[Sheet]:
     comparisons = compare(results)
-    return paper_sheets(comparisons, results) + [sheet for each in comparisons if (sheet := seed_sheet(each, results))]
+    over_seeds = [sheet for each in comparisons if (sheet := seed_sheet(each, results))]
+    return [*paper_sheets(comparisons, results), *read_studies([result.name for result in results]), *over_seeds]
 
 
 def render_report(profile: str, results: list[Result]) -> str:
     comparisons = compare(results)
-    studies = [study for comparison in comparisons for study in comparison.studies]
-    styles = {study.name: f"colour-{index % COLOURS}" for index, study in enumerate(studies)}
+    variants = [variant for comparison in comparisons for variant in comparison.variants]
+    styles = {variant.name: f"colour-{index % COLOURS}" for index, variant in enumerate(variants)}
 
     def style(row: ScoreRow) -> str:
-        return row.cost.kind if row.cost.kind in ("classical", "learned") else styles[row.study.name]
+        return row.cost.kind if row.cost.kind in ("classical", "learned") else styles[row.variant.name]
 
     def cost_chart(rows: list[ScoreRow], set_name: str) -> Chart:
         series = [
             Series(
-                row.name, style(row), [(row.cost.flops_per_pixel, row.study.mean(set_name, row.method))], str(number)
+                row.name, style(row), [(row.cost.flops_per_pixel, row.variant.mean(set_name, row.method))], str(number)
             )
             for number, row in enumerate(rows, 1)
         ]
@@ -58,7 +61,7 @@ def render_report(profile: str, results: list[Result]) -> str:
 
     def curves(comparison: Comparison, column: str, title: str) -> Chart:
         series = [
-            Series(run.name, styles[each.name], run.curve(column)) for each in comparison.studies for run in each.runs
+            Series(run.name, styles[each.name], run.curve(column)) for each in comparison.variants for run in each.runs
         ]
         return Chart(series, "Step", title, log="y" if column == "loss" else None)
 

@@ -8,7 +8,7 @@ from jdsr.evaluation.scores import MODEL, Gain
 from jdsr.imaging.cfa import is_bayer
 from jdsr.report import published
 from jdsr.report.published import JOINT, RAISE_TABLE, SEQUENTIAL, has_papers_layers, x4_figures, x4_network
-from jdsr.report.results import Comparison, Result, Study
+from jdsr.report.results import Comparison, Result, Variant
 from jdsr.report.tables import Cell, Grid, Sheet, budget, describe_budget, gain_cell, set_title
 
 Record = dict[str, Any]  # one row of tables.json
@@ -18,7 +18,7 @@ INTERVAL_NOTE = "Brackets hold a 95% interval over the pictures."
 
 
 def paper_sheets(comparisons: list[Comparison], results: list[Result]) -> list[Sheet]:
-    real = [each for each in comparisons if not any(study.scores.demonstration for study in each.studies)]
+    real = [each for each in comparisons if not any(variant.scores.demonstration for variant in each.variants)]
     sheets = [_x4_sheet(real, results), *(_joint_sheet(each, results) for each in real), _arrays_sheet(real, results)]
     return [sheet for sheet in sheets if sheet]
 
@@ -27,18 +27,20 @@ def _x4_sheet(comparisons: list[Comparison], results: list[Result]) -> Sheet | N
     """Of the dataset on which most of the paper's networks were trained, so that all rows saw the same pictures."""
 
     def networks(comparison: Comparison) -> set[str]:
-        return {name for study in comparison.studies if (name := x4_network(study.scores.origins.get(MODEL)))}
+        return {name for variant in comparison.variants if (name := x4_network(variant.scores.origins.get(MODEL)))}
 
     fitting = [each for each in comparisons if any(x4_figures(each.scores, name) for name in each.test_sets)]
     comparison = max(fitting, key=lambda each: len(networks(each)), default=None)
     if not (comparison and networks(comparison)):
         return None
-    sets, first = comparison.test_sets, comparison.studies[0]
+    sets, first = comparison.test_sets, comparison.variants[0]
     data = [_x4_record("Bicubic", first, "bicubic", sets)]
     for network in published.X4_NETWORKS:
-        studies = [study for study in comparison.studies if x4_network(study.scores.origins.get(MODEL)) == network]
-        data += [_x4_record(network, study, MODEL, sets) | _training(study, results) for study in studies]
-        data += [] if studies else [_x4_record(network, first, None, sets)]
+        variants = [
+            variant for variant in comparison.variants if x4_network(variant.scores.origins.get(MODEL)) == network
+        ]
+        data += [_x4_record(network, variant, MODEL, sets) | _training(variant, results) for variant in variants]
+        data += [] if variants else [_x4_record(network, first, None, sets)]
 
     def grid(title: str, figure: str, style: str, records: list[Record]) -> Grid:
         def cell(figures: Record) -> Cell:
@@ -56,7 +58,7 @@ def _x4_sheet(comparisons: list[Comparison], results: list[Result]) -> Sheet | N
         [Cell(record["row"], record.get("network", "")), *row[1:], _verdict(record), _training_cell(record)]
         for record, row in zip(data, psnr.rows, strict=True)
     ]
-    others = [study.name for study in comparison.studies if not x4_network(study.scores.origins.get(MODEL))]
+    others = [variant.name for variant in comparison.variants if not x4_network(variant.scores.origins.get(MODEL))]
     return Sheet(
         key="x4",
         title=f"x4 super-resolution ({published.X4_SOURCE})",
@@ -78,14 +80,14 @@ def _x4_sheet(comparisons: list[Comparison], results: list[Result]) -> Sheet | N
     )
 
 
-def _x4_record(network: str, study: Study, method: str | None, sets: list[str]) -> Record:
+def _x4_record(network: str, variant: Variant, method: str | None, sets: list[str]) -> Record:
     """With no method, the paper's figures alone."""
-    figures: dict[str, Record] = {name: {"benchmark": study.scores.sets[name].benchmark} for name in sets}
+    figures: dict[str, Record] = {name: {"benchmark": variant.scores.sets[name].benchmark} for name in sets}
     for name, ours in figures.items():
         if method:
-            ours |= _measured(study, name, method) | {"seconds": study.seconds(name, method)}
-            ours["gain"] = ours["psnr"] - study.mean(name, "bicubic")
-        if paper := x4_figures(study.scores, name):
+            ours |= _measured(variant, name, method) | {"seconds": variant.seconds(name, method)}
+            ours["gain"] = ours["psnr"] - variant.mean(name, "bicubic")
+        if paper := x4_figures(variant.scores, name):
             ours["paper"] = paper[network]._asdict() | {"gain": round(paper[network].psnr - paper["Bicubic"].psnr, 2)}
             if method == MODEL:
                 ours["reached"] = round(ours["psnr"], 2) >= paper[network].psnr  # as exactly as the paper states it
@@ -104,36 +106,38 @@ def _verdict(record: Record) -> Cell:
 
 def _joint_sheet(comparison: Comparison, results: list[Result]) -> Sheet | None:
     scores, sets = comparison.scores, comparison.test_sets
-    studies = [study for study in comparison.studies if has_papers_layers(study.scores.origins.get(MODEL), "joint")]
-    if not (studies and published.is_joint_papers_task(scores.task) and scores.settings.protocol == "rgb"):
+    variants = [
+        variant for variant in comparison.variants if has_papers_layers(variant.scores.origins.get(MODEL), "joint")
+    ]
+    if not (variants and published.is_joint_papers_task(scores.task) and scores.settings.protocol == "rgb"):
         return None
 
-    def record(row: str, study: Study, method: str, paper: str | None = None) -> Record:
-        figures = {name: _measured(study, name, method) for name in sets}
+    def record(row: str, variant: Variant, method: str, paper: str | None = None) -> Record:
+        figures = {name: _measured(variant, name, method) for name in sets}
         return {"row": row, "sets": figures, "paper": RAISE_TABLE[paper]._asdict() if paper else None}
 
-    data, margins = [record("Malvar + bicubic", studies[0], "malvar+bicubic")], []
-    for study in studies:
-        origins, rows = study.scores.origins, []
-        for method, cost in study.scores.costs.items():
+    data, margins = [record("Malvar + bicubic", variants[0], "malvar+bicubic")], []
+    for variant in variants:
+        origins, rows = variant.scores.origins, []
+        for method, cost in variant.scores.costs.items():
             if cost.steps == ["demosaicnet", "bicubic"]:
-                rows.append(record("DemosaicNet + bicubic", study, method))
+                rows.append(record("DemosaicNet + bicubic", variant, method))
             elif cost.steps[0] == "demosaicnet" and x4_network(origin := origins.get(cost.steps[1])) == "SRCNN":
                 assert origin
                 is_papers = origin.task.shrink == "bicubic"  # the paper took the released SRCNN
                 knows = f"{cost.steps[1]}, trained on {origin.task.describe().partition(', ')[2]}"
-                rows.append(record(SEQUENTIAL, study, method, SEQUENTIAL if is_papers else None) | {"network": knows})
+                rows.append(record(SEQUENTIAL, variant, method, SEQUENTIAL if is_papers else None) | {"network": knows})
                 margins.append(
                     {
-                        "row": f"{study.name} over {SEQUENTIAL}",
+                        "row": f"{variant.name} over {SEQUENTIAL}",
                         "network": knows,
                         "shrink": origin.task.shrink,
-                        "sets": {name: _gain(study, name, method) for name in sets},
+                        "sets": {name: _gain(variant, name, method) for name in sets},
                         "paper": {"mean": published.MARGIN} if is_papers else None,
                     }
                 )
         data += [row for row in rows if row not in data]
-    data += [record(JOINT, study, MODEL, JOINT) | _training(study, results) for study in studies]
+    data += [record(JOINT, variant, MODEL, JOINT) | _training(variant, results) for variant in variants]
 
     def paper_cell(paper: Record | None) -> Cell:
         return _score_cell(paper) if paper else Cell()
@@ -174,19 +178,19 @@ def _arrays_sheet(comparisons: list[Comparison], results: list[Result]) -> Sheet
     data: list[Record] = []
     for comparison in comparisons:
         task, scoring = comparison.scores.task, comparison.scores.settings.describe()
-        for study in comparison.studies:
-            if task.cfa and not is_bayer(task.tile) and has_papers_layers(study.scores.origins.get(MODEL), "joint"):
+        for variant in comparison.variants:
+            if task.cfa and not is_bayer(task.tile) and has_papers_layers(variant.scores.origins.get(MODEL), "joint"):
                 figures = {}
                 for name in comparison.test_sets:
-                    rival = study.scores.best_classical(name)
-                    classical = {"method": rival, **_measured(study, name, rival)}
-                    figures[name] = _measured(study, name, MODEL) | {
+                    rival = variant.scores.best_classical(name)
+                    classical = {"method": rival, **_measured(variant, name, rival)}
+                    figures[name] = _measured(variant, name, MODEL) | {
                         "classical": classical,
-                        "gain": _gain(study, name, rival),
+                        "gain": _gain(variant, name, rival),
                     }
                 row = task.cfa if isinstance(task.cfa, str) else "custom"
                 conditions = f"x{task.scale}, {task.describe().partition(', ')[2]}; scored on {scoring}"
-                data.append({"row": row, "conditions": conditions, "sets": figures} | _training(study, results))
+                data.append({"row": row, "conditions": conditions, "sets": figures} | _training(variant, results))
     if not data:
         return None
     sets = list(dict.fromkeys(name for record in data for name in record["sets"]))
@@ -222,17 +226,17 @@ def _arrays_sheet(comparisons: list[Comparison], results: list[Result]) -> Sheet
     )
 
 
-def _measured(study: Study, set_name: str, method: str) -> Record:
-    return {metric: study.mean(set_name, method, metric) for metric in ("psnr", "ssim")}
+def _measured(variant: Variant, set_name: str, method: str) -> Record:
+    return {metric: variant.mean(set_name, method, metric) for metric in ("psnr", "ssim")}
 
 
-def _gain(study: Study, set_name: str, rival: str) -> Record:
-    return study.gain(set_name, rival).model_dump() | {"pictures": len(study.scores.sets[set_name].pictures)}
+def _gain(variant: Variant, set_name: str, rival: str) -> Record:
+    return variant.gain(set_name, rival).model_dump() | {"pictures": len(variant.scores.sets[set_name].pictures)}
 
 
-def _training(study: Study, results: list[Result]) -> Record:
+def _training(variant: Variant, results: list[Result]) -> Record:
     """Which experiments a row is, their size where the paper leaves it open or ours differs, and what they cost."""
-    network, size = study.scores.origins[MODEL].network, ""
+    network, size = variant.scores.origins[MODEL].network, ""
     if "blocks" in network:
         width, blocks = network["width"], network["blocks"]
         is_cut = width < published.JOINT_WIDTH or blocks < published.JOINT_BLOCKS
@@ -242,10 +246,10 @@ def _training(study: Study, results: list[Result]) -> Record:
     elif "kernels" in network:
         size = "-".join(map(str, network["kernels"]))
     return {
-        "experiments": [run.name for run in study.runs],
-        "network": ", ".join(filter(None, [study.label, size])),
-        "training": budget(study.runs, results),
-        "failed": study.has_failed,
+        "experiments": [run.name for run in variant.runs],
+        "network": ", ".join(filter(None, [variant.label, size])),
+        "training": budget(variant.runs, results),
+        "failed": variant.has_failed,
     }
 
 

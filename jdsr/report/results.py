@@ -91,7 +91,7 @@ def read_result(experiment: str, dataset: str, sources: dict[str, Any]) -> Resul
 
 
 @dataclass(frozen=True)
-class Study:
+class Variant:
     """One experiment, or several that differ only in `train.seed`. A `method` of None is the model itself."""
 
     name: str
@@ -110,6 +110,10 @@ class Study:
     def has_failed(self) -> bool:
         return any(run.record.failure for run in self.runs)
 
+    def has(self, set_name: str, metric: str, method: str | None = None) -> bool:
+        scored = self.scores.sets.get(set_name)
+        return bool(scored and metric in scored.methods[method or self.scores.subject].metrics)
+
     def by_seed(self, set_name: str, method: str | None = None, metric: str = "psnr") -> dict[Any, float]:
         return {
             run.settings.get("train.seed"): run.scores.sets[set_name]
@@ -121,9 +125,9 @@ class Study:
     def mean(self, set_name: str, method: str | None = None, metric: str = "psnr") -> float:
         return fmean(self.by_seed(set_name, method, metric).values())
 
-    def spread(self, set_name: str, method: str | None = None) -> float | None:
-        """The standard deviation of the seeds' PSNR."""
-        return stdev(self.by_seed(set_name, method).values()) if self.runs[1:] else None
+    def spread(self, set_name: str, method: str | None = None, metric: str = "psnr") -> float | None:
+        """The standard deviation over the seeds."""
+        return stdev(self.by_seed(set_name, method, metric).values()) if self.runs[1:] else None
 
     def seconds(self, set_name: str, method: str | None = None) -> float:
         return fmean(
@@ -144,20 +148,20 @@ class Study:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The studies that share a dataset and a protocol, so that their scores can stand in one table."""
+    """The variants that share a dataset and a protocol, so that their scores can stand in one table."""
 
     dataset: str
-    studies: list[Study]
+    variants: list[Variant]
 
     @property
     def scores(self) -> Scores:
         """The first run's, for what all runs share."""
-        return self.studies[0].scores
+        return self.variants[0].scores
 
     @property
     def set_names(self) -> list[str]:
         """The test sets in the order of params.yaml, then validation, which chose the checkpoint and so proves less."""
-        listed = [name for name in self.studies[0].runs[0].sources if name in self.scores.sets]
+        listed = [name for name in self.variants[0].runs[0].sources if name in self.scores.sets]
         return sorted(dict.fromkeys([*listed, *self.scores.sets]), key=lambda name: name == VALID)
 
     @property
@@ -170,18 +174,18 @@ def compare(results: list[Result]) -> list[Comparison]:
     for result in results:
         scores, seed = result.scores, result.settings.get("train.seed")
         pictures = tuple((name, scored.fingerprint, *scored.pictures) for name, scored in scores.sets.items())
-        studies = groups[result.dataset, scores.task, scores.settings.describe(), pictures]
+        variants = groups[result.dataset, scores.task, scores.settings.describe(), pictures]
         key = hash_value([result.settings | {"train.seed": None}, scores.settings.model_dump(), list(scores.costs)])
-        is_repeat = any(run.settings.get("train.seed") == seed for run in studies.get(key, []))
-        studies.setdefault(result.name if is_repeat else key, []).append(result)
+        is_repeat = any(run.settings.get("train.seed") == seed for run in variants.get(key, []))
+        variants.setdefault(result.name if is_repeat else key, []).append(result)
     taken = {result.name for result in results}
     return [
-        Comparison(dataset, [Study(_study_name(runs, taken), runs) for runs in studies.values()])
-        for (dataset, *_), studies in groups.items()
+        Comparison(dataset, [Variant(_variant_name(runs, taken), runs) for runs in variants.values()])
+        for (dataset, *_), variants in groups.items()
     ]
 
 
-def _study_name(runs: list[Result], taken: set[str]) -> str:
+def _variant_name(runs: list[Result], taken: set[str]) -> str:
     """`wide` for wide_0 and wide_seed1, unless something else is called that."""
     names = [run.name for run in runs]
     stem, *other_stems = {re.sub(r"[_-]?(seed)?[_-]?\d+$", "", name) for name in names}

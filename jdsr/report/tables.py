@@ -1,15 +1,20 @@
-"""The tables that any profile gets: each set's scores, and what holds over seeds."""
+"""What every table is made of, how it is written as text, and the rows of each set's scores."""
 
-import math
 import re
 from dataclasses import dataclass, field
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
 from jdsr.evaluation.scores import ENSEMBLE, START, VALID, Gain, MethodCost, paired_gain
-from jdsr.report.results import Comparison, Result, Study, as_typed
+from jdsr.report.results import Comparison, Result, Variant
 
 FEW_PICTURES = 5  # with fewer, a bootstrap's interval is far too narrow
+STYLES = {"psnr": ("PSNR", ".2f"), "ssim": ("SSIM", ".4f"), "ciede2000": ("ΔE", ".2f"), "lpips": ("LPIPS", ".4f")}
+LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "#$%&_{}"}
+    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", '"': r"\texttt{\char34}"}
+    | {"<": "$<$", ">": "$>$", "|": "$|$", "±": r"$\pm$", "Δ": r"$\Delta$", "↓": r"$\downarrow$"}
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,13 @@ class Cell:
 class Grid:
     head: list[str]
     rows: list[list[Cell]]
+
+    def texts(self) -> list[list[str]]:
+        rows = [self.head]
+        for name, *cells in self.rows:
+            label = f"{name.text} ({name.aside})" if name.aside else name.text
+            rows.append([label, *(f"{cell.text} {cell.aside}".strip() for cell in cells)])
+        return rows
 
 
 @dataclass(frozen=True)
@@ -39,13 +51,23 @@ class Sheet:
     def markdown(self) -> str:
         parts = [f"## {_escaped(self.title)}", _escaped(self.intro)]
         for grid in self.grids:
-            rows = [grid.head]
-            for name, *cells in grid.rows:
-                label = f"{name.text} ({name.aside})" if name.aside else name.text
-                rows.append([label, *(f"{cell.text} {cell.aside}".strip() for cell in cells)])
-            lines = [f"| {' | '.join(map(_escaped, row))} |" for row in rows]
+            lines = [f"| {' | '.join(map(_escaped, row))} |" for row in grid.texts()]
             parts.append("\n".join([lines[0], "|" + "---|" * len(grid.head), *lines[1:]]))
         return "\n\n".join(filter(None, [*parts, "\n".join(f"- {_escaped(note)}" for note in self.notes)]))
+
+    def latex(self) -> str:
+        """A tabular for each grid, for a preamble with booktabs."""
+        lines = [f"% {_for_latex(text)}" for text in (self.title, self.intro, *self.notes)]
+        for grid in self.grids:
+            # The braces keep a leading [ or * from being read as part of the line end before it.
+            head, *rows = (f"{{}}{' & '.join(map(_for_latex, row))} \\\\" for row in grid.texts())
+            lines += ["", rf"\begin{{tabular}}{{l{'r' * (len(grid.head) - 1)}}}", r"\toprule", head, r"\midrule"]
+            lines += [*rows, r"\bottomrule", r"\end{tabular}"]
+        return "\n".join(lines) + "\n"
+
+
+def _for_latex(text: str) -> str:
+    return " ".join(text.split()).translate(LATEX).replace("--", "-{}-")
 
 
 def _escaped(text: str) -> str:
@@ -56,11 +78,49 @@ def set_title(name: str) -> str:
     return "validation" if name == VALID else name
 
 
-def gain_cell(gain: Gain, pictures: int = FEW_PICTURES) -> Cell:
-    """Coloured only where the interval can be relied on, and lies on one side of zero."""
-    low, high = gain.interval if gain.interval and pictures >= FEW_PICTURES else (0, 0)
-    text, _, interval = gain.describe().partition(" ")
-    return Cell(text, interval, "better" if low > 0 else "worse" if high < 0 else "unsure")
+@dataclass(frozen=True)
+class Column:
+    """How a metric is shown."""
+
+    metric: str
+    lower_is_better: bool = False
+
+    @property
+    def title(self) -> str:
+        return STYLES.get(self.metric, [self.metric])[0] + " ↓" * self.lower_is_better
+
+    @property
+    def heading(self) -> str:
+        return self.title + " (dB)" * (self.metric == "psnr")
+
+    @property
+    def style(self) -> str:
+        return STYLES[self.metric][1] if self.metric in STYLES else ".4g"  # the user's own may be of any size
+
+    def cell(self, mean: float, spread: float | None = None) -> Cell:
+        return Cell(format(mean, self.style), "" if spread is None else f"± {spread:{self.style}}")
+
+    def gain_cell(self, gain: Gain, is_reliable: bool = True) -> Cell:
+        """Coloured only where the interval can be relied on, and lies on one side of zero."""
+        text, *ends = (f"{value:+{self.style}}" for value in (gain.mean, *(gain.interval or ())))
+        is_clear = is_reliable and gain.interval and (gain.interval[0] > 0 or gain.interval[1] < 0)
+        tone = "unsure" if not is_clear else "better" if (gain.mean < 0) == self.lower_is_better else "worse"
+        return Cell(text, f"[{', '.join(ends)}]" if ends else "", tone)
+
+
+def columns(variants: list[Variant]) -> list[Column]:
+    """Every metric that any of them was scored by, PSNR first."""
+    found = {
+        metric: Column(metric, metric == "ciede2000")
+        for variant in variants
+        for scored in variant.scores.sets.values()
+        for metric in scored.methods[variant.scores.subject].metrics
+    }
+    return sorted(found.values(), key=lambda column: column.metric != "psnr")
+
+
+def gain_cell(gain: Gain, pictures: int) -> Cell:
+    return Column("psnr").gain_cell(gain, pictures >= FEW_PICTURES)
 
 
 def budget(runs: list[Result], results: list[Result]) -> dict[str, Any]:
@@ -88,7 +148,7 @@ def describe_budget(spent: dict[str, Any]) -> str:
 @dataclass(frozen=True)
 class ScoreRow:
     name: str
-    study: Study
+    variant: Variant
     method: str
     cost: MethodCost
     gain: Gain | None  # over the set's best classical method; none for that method itself
@@ -97,75 +157,21 @@ class ScoreRow:
 def score_rows(comparison: Comparison, set_name: str) -> list[ScoreRow]:
     """Every method once, however many experiments were compared with it, and the experiments' own models last."""
     reference = comparison.scores.best_classical(set_name)
-    reference_psnr = comparison.studies[0].pictures(set_name, reference)
-    seen: set[tuple[str, ...]] = {(run.scores.weights_sha256,) for study in comparison.studies for run in study.runs}
+    reference_psnr = comparison.variants[0].pictures(set_name, reference)
+    seen: set[tuple[str, ...]] = {
+        (run.scores.weights_sha256,) for variant in comparison.variants for run in variant.runs
+    }
     rivals, own = [], []
-    for study in comparison.studies:
-        origins = study.scores.origins
-        for method, cost in study.scores.costs.items():
-            gain = None if method == reference else paired_gain(study.pictures(set_name, method), reference_psnr)
+    for variant in comparison.variants:
+        origins = variant.scores.origins
+        for method, cost in variant.scores.costs.items():
+            gain = None if method == reference else paired_gain(variant.pictures(set_name, method), reference_psnr)
             identity = tuple(origins[step].sha256 if step in origins else step for step in cost.steps or [method])
             if cost.kind in ("model", "ensemble"):
-                name = f"{study.label}, self-ensemble" if method == ENSEMBLE else study.label
-                own.append(ScoreRow(name, study, method, cost, gain))
+                name = f"{variant.label}, self-ensemble" if method == ENSEMBLE else variant.label
+                own.append(ScoreRow(name, variant, method, cost, gain))
             elif identity not in seen:
                 seen.add(identity)
-                name = f"start of {study.name}" if method == START else method
-                rivals.append(ScoreRow(name, study, method, cost, gain))
+                name = f"start of {variant.name}" if method == START else method
+                rivals.append(ScoreRow(name, variant, method, cost, gain))
     return rivals + own
-
-
-def seed_sheet(comparison: Comparison, results: list[Result]) -> Sheet | None:
-    """The studies of several seeds, and the first one's lead over each other."""
-    studies, sets = [study for study in comparison.studies if study.runs[1:]], comparison.test_sets
-    if not studies:
-        return None
-    rows, notes = [], ["± is the standard deviation over seeds. Training is steps x batch, and a run's mean time."]
-    data: list[dict[str, Any]] = []
-    for study in studies:
-        spent = budget(study.runs, results)
-        cells = [Cell(f"{study.mean(name):.2f}", f"± {study.spread(name):.2f}") for name in sets]
-        rows.append([Cell(study.label, "training FAILED" * study.has_failed), *cells, Cell("", describe_budget(spent))])
-        figures = {
-            name: {"psnr": study.mean(name), "spread": study.spread(name), "seeds": study.by_seed(name)}
-            for name in sets
-        }
-        data.append(
-            {"row": study.name, "experiments": [run.name for run in study.runs], "training": spent, "sets": figures}
-        )
-    first = studies[0]
-    for other in studies[1:]:
-        ours, theirs = (study.runs[0].settings for study in (first, other))
-        differences = [
-            f"{key} ({as_typed(ours.get(key))} and {as_typed(theirs.get(key))})"
-            for key in ours | theirs
-            if key != "train.seed" and ours.get(key) != theirs.get(key)
-        ]
-        notes.append(f"{first.name} and {other.name} differ in {', '.join(differences) or 'their evaluation alone'}.")
-        gains = {name: seed_difference(first.by_seed(name), other.by_seed(name)) for name in sets}
-        label = f"{first.name} minus {other.name}"
-        rows.append([Cell(label), *map(gain_cell, gains.values()), Cell()])
-        data.append({"row": label, "sets": {name: gain.model_dump() for name, gain in gains.items()}})
-    if studies[1:]:
-        notes.append("A difference pairs equal seeds. Its brackets hold a 95% interval over them, by Student's t.")
-    scores = comparison.scores
-    return Sheet(
-        key="seeds",
-        title=f"Over seeds, on {comparison.dataset}" + " (a demonstration)" * scores.demonstration,
-        intro=f"PSNR in dB for {scores.task.describe()}; scored on {scores.settings.describe()}.",
-        grids=[Grid(["Experiments", *map(set_title, sets), "Training"], rows)],
-        data=data,
-        notes=notes,
-    )
-
-
-def seed_difference(ours: dict[Any, float], theirs: dict[Any, float]) -> Gain:
-    """Paired by seed. With fewer than two seeds in common, it is the difference of the means and has no interval."""
-    from scipy.special import stdtrit  # on use: SciPy is slow to import
-
-    differences = [ours[seed] - theirs[seed] for seed in ours if seed in theirs]
-    if len(differences) < 2:
-        return Gain(mean=fmean(ours.values()) - fmean(theirs.values()), interval=None)
-    mean, count = fmean(differences), len(differences)
-    reach = float(stdtrit(count - 1, 0.975)) * stdev(differences) / math.sqrt(count)
-    return Gain(mean=mean, interval=(mean - reach, mean + reach))

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from jdsr.base.dvc_cache import discard_damaged
-from jdsr.base.layout import finished_folder, train_folder
+from jdsr.base.layout import FINISHED, finished_folder, train_folder
 from jdsr.errors import JdsrError
 from jdsr.training import released
 from jdsr.training.job import Job
@@ -145,5 +145,5 @@ def _say_why_anew(request: Request, earlier: list[Earlier]) -> None:
         why = f"a {request.recipe.schedule} schedule of {steps} steps has other rates from the start"
     print(f"{request.name}: starting a new run at step 0, as {why}")
     if folder and present:
-        kept = kept_folder(request.name, present, folder / WEIGHTS) / WEIGHTS
+        kept = FINISHED / request.name / kept_folder(request.name, present, folder / WEIGHTS).name / WEIGHTS
         print(f"{request.name}: the earlier result stays; to go on from it instead, set train.start_from: {kept}")

@@ -50,7 +50,7 @@ def test_the_page_is_small_and_refers_to_nothing_outside(project):
     assert all(address.startswith(("data:", "#")) for address in re.findall(r'(?:src|href)="([^"]*)', page))
     assert str(project) not in page and "<img src=x" not in page
     metrics = json.loads((project / "results/first/evaluate/metrics.json").read_text())
-    assert f">{metrics['Set5']['model']['ssim']:.4f}</td>" in page
+    assert f">{metrics['Set5']['model']['ssim']:.4f}</span></td>" in page
 
 
 def test_only_a_demonstration_is_labelled_as_one(results):

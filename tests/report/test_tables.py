@@ -108,19 +108,19 @@ def test_other_filter_arrays_stand_beside_their_classical_baseline(tables, resul
 
 def test_seeds_form_one_row_and_rows_are_paired_by_seed(tables, results):
     a, b = ([method(results[f"{row}_{seed}"], "Set5").means["psnr"] for seed in range(3)] for row in "ab")
-    first, _, difference = tables["seeds"]
+    first, _, difference = (row for row in tables["seeds"] if row["metric"] == "psnr")
     assert first["experiments"] == ["a_0", "a_1", "a_2"] and difference["row"] == "a minus b"
-    assert [first["sets"]["Set5"][key] for key in ("psnr", "spread")] == pytest.approx([np.mean(a), np.std(a, ddof=1)])
+    assert [first["sets"]["Set5"][key] for key in ("mean", "spread")] == pytest.approx([np.mean(a), np.std(a, ddof=1)])
     expected = pytest.approx(tuple(stats.ttest_rel(a, b).confidence_interval()))
     assert tuple(difference["sets"]["Set5"]["interval"]) == expected
     shuffled = [results[name] for name in ("a_0", "a_1", "a_2", "b_2", "b_0", "b_1")]
     sheet = leading_sheets(shuffled)[-1]
-    assert sheet.data[-1]["sets"]["Set5"]["interval"] == expected and "network.pooling (2 and 1)" in sheet.markdown()
+    assert sheet.data[2]["sets"]["Set5"]["interval"] == expected and "network.pooling (2 and 1)" in sheet.markdown()
 
 
 def test_a_repeated_seed_is_no_second_seed(results):
     (comparison,) = compare([results["a_0"], dataclasses.replace(results["a_0"], name="again")])
-    assert [study.label for study in comparison.studies] == ["a_0", "again"]
+    assert [variant.label for variant in comparison.variants] == ["a_0", "again"]
 
 
 def test_a_failed_training_is_flagged_before_all_else(reproduction):
