@@ -9,7 +9,7 @@ from jdsr.imaging.cfa import is_bayer
 from jdsr.report import published
 from jdsr.report.published import JOINT, RAISE_TABLE, SEQUENTIAL, has_papers_layers, x4_figures, x4_network
 from jdsr.report.results import Comparison, Result, Variant
-from jdsr.report.tables import Cell, Grid, Sheet, budget, describe_budget, gain_cell, set_title
+from jdsr.report.tables import Cell, Grid, Sheet, budget, columns, describe_budget, gain_cell, set_title
 
 Record = dict[str, Any]  # one row of tables.json
 
@@ -29,11 +29,11 @@ def _x4_sheet(comparisons: list[Comparison], results: list[Result]) -> Sheet | N
     def networks(comparison: Comparison) -> set[str]:
         return {name for variant in comparison.variants if (name := x4_network(variant.scores.origins.get(MODEL)))}
 
-    fitting = [each for each in comparisons if any(x4_figures(each.scores, name) for name in each.test_sets)]
+    fitting = [each for each in comparisons if any(x4_figures(each.scores, name) for name in each.plain_test_sets)]
     comparison = max(fitting, key=lambda each: len(networks(each)), default=None)
     if not (comparison and networks(comparison)):
         return None
-    sets, first = comparison.test_sets, comparison.variants[0]
+    sets, first = comparison.plain_test_sets, comparison.variants[0]
     data = [_x4_record("Bicubic", first, "bicubic", sets)]
     for network in published.X4_NETWORKS:
         variants = [
@@ -69,6 +69,7 @@ def _x4_sheet(comparisons: list[Comparison], results: list[Result]) -> Sheet | N
             grid("SSIM", "ssim", ".4f", data),
             grid("CPU seconds a picture", "seconds", ".2f", data),
             grid("dB over bicubic", "gain", "+.2f", data[1:]),
+            *_further_grids(data, sets, comparison.variants),
         ],
         data=data,
         notes=[
@@ -105,7 +106,7 @@ def _verdict(record: Record) -> Cell:
 
 
 def _joint_sheet(comparison: Comparison, results: list[Result]) -> Sheet | None:
-    scores, sets = comparison.scores, comparison.test_sets
+    scores, sets = comparison.scores, comparison.plain_test_sets
     variants = [
         variant for variant in comparison.variants if has_papers_layers(variant.scores.origins.get(MODEL), "joint")
     ]
@@ -161,6 +162,7 @@ def _joint_sheet(comparison: Comparison, results: list[Result]) -> Sheet | None:
         grids=[
             Grid(["PSNR (dB) / SSIM", *head, "Training"], score_rows),
             *([Grid(["Margin (dB)", *head, "Verdict"], margin_rows)] if margins else []),
+            *_further_grids(data, sets, variants),
         ],
         data=data + margins,
         notes=[
@@ -181,7 +183,7 @@ def _arrays_sheet(comparisons: list[Comparison], results: list[Result]) -> Sheet
         for variant in comparison.variants:
             if task.cfa and not is_bayer(task.tile) and has_papers_layers(variant.scores.origins.get(MODEL), "joint"):
                 figures = {}
-                for name in comparison.test_sets:
+                for name in comparison.plain_test_sets:
                     rival = variant.scores.best_classical(name)
                     classical = {"method": rival, **_measured(variant, name, rival)}
                     figures[name] = _measured(variant, name, MODEL) | {
@@ -220,14 +222,30 @@ def _arrays_sheet(comparisons: list[Comparison], results: list[Result]) -> Sheet
         key="filter_arrays",
         title="The joint network on other colour filter arrays",
         intro="PSNR in dB, with bilinear demosaicing and bicubic enlargement in parentheses. The paper has no figures.",
-        grids=[Grid(head, rows)],
+        grids=[Grid(head, rows), *_further_grids(data, sets, [each for one in comparisons for each in one.variants])],
         data=data,
         notes=[*(f"{', '.join(names)}: {text}." for text, names in alike.items()), INTERVAL_NOTE],
     )
 
 
 def _measured(variant: Variant, set_name: str, method: str) -> Record:
-    return {metric: variant.mean(set_name, method, metric) for metric in ("psnr", "ssim")}
+    further = {metric: variant.mean(set_name, method, metric) for metric in variant.scores.further_metrics}
+    usual = {metric: variant.mean(set_name, method, metric) for metric in ("psnr", "ssim")}
+    return usual | ({"further": further} if further else {})
+
+
+def _further_grids(data: list[Record], sets: list[str], variants: list[Variant]) -> list[Grid]:
+    """One for each metric of `evaluate.metrics`, with the rows that were scored by it."""
+    grids = []
+    for column in {each.metric: each for each in columns(variants)}.values():
+        rows = []
+        for record in data:
+            means = [record["sets"].get(name, {}).get("further", {}).get(column.metric) for name in sets]
+            if any(mean is not None for mean in means):
+                cells = (Cell() if mean is None else column.cell(mean) for mean in means)
+                rows.append([Cell(record["row"], record.get("network", "")), *cells])
+        grids += [Grid([column.title, *map(set_title, sets)], rows)] if rows else []
+    return grids
 
 
 def _gain(variant: Variant, set_name: str, rival: str) -> Record:

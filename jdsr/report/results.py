@@ -61,7 +61,9 @@ class Result:
 
     def examples(self) -> list[tuple[list[str], str, Example]]:
         """The extremes over all test sets together, as (reasons, set, example). Three keep the page small."""
-        sets = {name: scored for name, scored in self.scores.sets.items() if name != VALID} or self.scores.sets
+        sets = {
+            name: scored for name, scored in self.scores.sets.items() if not is_validation(name)
+        } or self.scores.sets
         offered = [(name, example) for name, scored in sets.items() for example in scored.examples]
         baseline, own = np.transpose([self.picture_psnr(name, example) for name, example in offered])
         ranks = {"largest gain": baseline - own, "smallest gain": own - baseline, "lowest PSNR": own}
@@ -75,6 +77,11 @@ class Result:
         scored = self.scores.sets[set_name]
         index = scored.pictures.index(example.picture)
         return [scored.methods[method].psnr[index] for method in (example.baseline, self.scores.subject)]
+
+
+def is_validation(set_name: str) -> bool:
+    """A set under a named degradation is called SET+NAME."""
+    return set_name.partition("+")[0] == VALID
 
 
 def read_result(experiment: str, dataset: str, sources: dict[str, Any]) -> Result:
@@ -109,10 +116,6 @@ class Variant:
     @property
     def has_failed(self) -> bool:
         return any(run.record.failure for run in self.runs)
-
-    def has(self, set_name: str, metric: str, method: str | None = None) -> bool:
-        scored = self.scores.sets.get(set_name)
-        return bool(scored and metric in scored.methods[method or self.scores.subject].metrics)
 
     def by_seed(self, set_name: str, method: str | None = None, metric: str = "psnr") -> dict[Any, float]:
         return {
@@ -162,11 +165,16 @@ class Comparison:
     def set_names(self) -> list[str]:
         """The test sets in the order of params.yaml, then validation, which chose the checkpoint and so proves less."""
         listed = [name for name in self.variants[0].runs[0].sources if name in self.scores.sets]
-        return sorted(dict.fromkeys([*listed, *self.scores.sets]), key=lambda name: name == VALID)
+        return sorted(dict.fromkeys([*listed, *self.scores.sets]), key=is_validation)
 
     @property
     def test_sets(self) -> list[str]:
-        return [name for name in self.set_names if name != VALID] or [VALID]
+        return [name for name in self.set_names if not is_validation(name)] or self.set_names
+
+    @property
+    def plain_test_sets(self) -> list[str]:
+        """Those under no further degradation, as in the papers."""
+        return [name for name in self.test_sets if not self.scores.sets[name].degradation]
 
 
 def compare(results: list[Result]) -> list[Comparison]:

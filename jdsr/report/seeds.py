@@ -66,7 +66,8 @@ def seed_grids(
 
 
 def _seeds(variant: Variant, set_name: str, column: Column) -> dict[Any, float]:
-    return variant.by_seed(set_name, metric=column.metric) if variant.has(set_name, column.metric) else {}
+    is_scored = set_name in variant.scores.sets and column.is_in(variant)
+    return variant.by_seed(set_name, metric=column.metric) if is_scored else {}
 
 
 def _figures(seeds: dict[Any, float]) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from typing import Any
 from jdsr.base.atomic import read_json, write_bytes, write_json
 from jdsr.base.layout import STUDIES
 from jdsr.errors import JdsrError
-from jdsr.evaluation.scores import VALID, as_text
-from jdsr.report.results import Result, Variant, as_typed
+from jdsr.evaluation.scores import as_text
+from jdsr.report.results import Result, Variant, as_typed, is_validation
 from jdsr.report.seeds import PAIRING_NOTE, SPREAD_NOTE, seed_grids
 from jdsr.report.tables import Sheet
 from jdsr.settings import parse
@@ -31,7 +31,7 @@ def study_sheet(name: str, experiment: str, trials: list[Trial]) -> Sheet:
     """Each row is compared with the first, and with the one above it."""
     variants, results = _variants(experiment, trials), [trial.result for trial in trials]
     places = [(row, other) for row in range(1, len(variants)) for other in sorted({0, row - 1})]
-    sets = sorted(dict.fromkeys(each for run in results for each in run.scores.sets), key=lambda each: each == VALID)
+    sets = sorted(dict.fromkeys(each for run in results for each in run.scores.sets), key=is_validation)
     grids, data = seed_grids(variants, [(variants[row], variants[other]) for row, other in places], sets, [])
     notes = [SPREAD_NOTE, *[PAIRING_NOTE] * bool(places)]
     problems = {(run.scores.task.describe(), run.scores.settings.describe()) for run in results}

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from jdsr.evaluation.scores import ENSEMBLE, START, VALID, Gain, MethodCost, paired_gain
-from jdsr.report.results import Comparison, Result, Variant
+from jdsr.report.results import Comparison, Result, Variant, is_validation
 
 FEW_PICTURES = 5  # with fewer, a bootstrap's interval is far too narrow
 STYLES = {"psnr": ("PSNR", ".2f"), "ssim": ("SSIM", ".4f"), "ciede2000": ("ΔE", ".2f"), "lpips": ("LPIPS", ".4f")}
@@ -75,7 +75,7 @@ def _escaped(text: str) -> str:
 
 
 def set_title(name: str) -> str:
-    return "validation" if name == VALID else name
+    return name.replace(VALID, "validation", 1) if is_validation(name) else name
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,7 @@ class Column:
 
     metric: str
     lower_is_better: bool = False
+    key: str | None = None  # of a further metric, since two experiments may give one name to different ones
 
     @property
     def title(self) -> str:
@@ -96,6 +97,9 @@ class Column:
     @property
     def style(self) -> str:
         return STYLES[self.metric][1] if self.metric in STYLES else ".4g"  # the user's own may be of any size
+
+    def is_in(self, variant: Variant) -> bool:
+        return self.metric in variant.scores.lower_is_better and variant.scores.metric_key(self.metric) == self.key
 
     def cell(self, mean: float, spread: float | None = None) -> Cell:
         return Cell(format(mean, self.style), "" if spread is None else f"± {spread:{self.style}}")
@@ -110,13 +114,12 @@ class Column:
 
 def columns(variants: list[Variant]) -> list[Column]:
     """Every metric that any of them was scored by, PSNR first."""
-    found = {
-        metric: Column(metric, metric == "ciede2000")
+    found = (
+        Column(metric, lower, variant.scores.metric_key(metric))
         for variant in variants
-        for scored in variant.scores.sets.values()
-        for metric in scored.methods[variant.scores.subject].metrics
-    }
-    return sorted(found.values(), key=lambda column: column.metric != "psnr")
+        for metric, lower in variant.scores.lower_is_better.items()
+    )
+    return list(dict.fromkeys(found))
 
 
 def gain_cell(gain: Gain, pictures: int) -> Cell:
@@ -152,16 +155,24 @@ class ScoreRow:
     method: str
     cost: MethodCost
     gain: Gain | None  # over the set's best classical method; none for that method itself
+    repeats: list[tuple[Variant, str]] = field(default_factory=list)  # the same method, as other experiments scored it
+
+    def cell(self, set_name: str, column: Column) -> Cell:
+        for variant, method in [(self.variant, self.method), *self.repeats]:
+            if column.is_in(variant):
+                where = set_name, method, column.metric
+                has_spread = self.cost.kind in ("model", "ensemble") and column.metric == "psnr"
+                return column.cell(variant.mean(*where), variant.spread(*where) if has_spread else None)
+        return Cell()
 
 
 def score_rows(comparison: Comparison, set_name: str) -> list[ScoreRow]:
     """Every method once, however many experiments were compared with it, and the experiments' own models last."""
     reference = comparison.scores.best_classical(set_name)
     reference_psnr = comparison.variants[0].pictures(set_name, reference)
-    seen: set[tuple[str, ...]] = {
-        (run.scores.weights_sha256,) for variant in comparison.variants for run in variant.runs
-    }
-    rivals, own = [], []
+    models = {(run.scores.weights_sha256,) for variant in comparison.variants for run in variant.runs}
+    rivals: dict[tuple[str, ...], ScoreRow] = {}
+    own = []
     for variant in comparison.variants:
         origins = variant.scores.origins
         for method, cost in variant.scores.costs.items():
@@ -170,8 +181,9 @@ def score_rows(comparison: Comparison, set_name: str) -> list[ScoreRow]:
             if cost.kind in ("model", "ensemble"):
                 name = f"{variant.label}, self-ensemble" if method == ENSEMBLE else variant.label
                 own.append(ScoreRow(name, variant, method, cost, gain))
-            elif identity not in seen:
-                seen.add(identity)
+            elif identity in rivals:
+                rivals[identity].repeats.append((variant, method))
+            elif identity not in models:
                 name = f"start of {variant.name}" if method == START else method
-                rivals.append(ScoreRow(name, variant, method, cost, gain))
-    return rivals + own
+                rivals[identity] = ScoreRow(name, variant, method, cost, gain)
+    return [*rivals.values(), *own]

@@ -3,16 +3,19 @@
 import contextlib
 import dataclasses
 import json
+import re
 
 import numpy as np
 import pytest
 from scipy import stats
 
+import stages.results
 from jdsr.base.layout import REPORT
 from jdsr.evaluation.protocol import EvaluateSettings
-from jdsr.report.page import leading_sheets
+from jdsr.report.page import leading_sheets, render_report
 from jdsr.report.results import compare, read_result
 from jdsr.report.tables import Cell, Grid, Sheet
+from tests.evaluation.project import X4, photographs, write_dataset, write_params, write_training
 
 
 @pytest.fixture(scope="module")
@@ -133,3 +136,29 @@ def test_a_failed_training_is_flagged_before_all_else(reproduction):
 def test_names_stay_text_in_markdown():
     text = Sheet("", "<b>", "", [Grid(["a|b\nc"], [[Cell("[x](y) *z*")]])], []).markdown()
     assert text == "## \\<b\\>\n\n| a\\|b c |\n|---|\n| [x]\\(y) \\*z\\* |"
+
+
+def test_every_metric_and_every_degraded_set_is_in_the_tables(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text("def worst(output, truth):\n    return abs(output - truth).max()\n")
+    write_dataset("x4", X4, {"valid": photographs(1, 24), "Set5": photographs(2, 24)})
+    plain = {"protocol": "luma", "degradations": {"rough": [{"name": "quantise", "bits": 3}]}}
+    own = plain | {"metrics": [{"file": "mine.py", "name": "worst", "lower_is_better": True}]}
+    params = write_params(tmp_path, {"plain": ("x4", plain), "own_0": ("x4", own), "own_1": ("x4", own)})
+    for seed, name in enumerate(("plain", "own_0", "own_1")):
+        write_training(name, X4, seed=seed, network={"name": "srcnn"})
+        stages.results.run_evaluate(params, name)
+    results = [read_result(name, "x4", {}) for name in ("plain", "own_0", "own_1")]
+    for result in results:
+        result.scores.sets["Set5"] = result.scores.sets["Set5"].model_copy(update={"benchmark": "Set5"})
+
+    def worst(set_name, name="model"):
+        return f"{np.mean([method(result, set_name, name).means['worst'] for result in results[1:]]):.4g}"
+
+    papers, seeds = (sheet.grids[-1].texts() for sheet in leading_sheets(results))
+    assert papers[0] == ["worst ↓", "Set5"] and [row[1] for row in papers[1:]] == [worst("Set5")]
+    assert seeds[0] == ["worst ↓", "Set5", "Set5+rough"] and seeds[1][2].startswith(f"{worst('Set5+rough')} ± ")
+    panels = render_report("p", results).split("<summary>")
+    (panel,) = (each for each in panels if each.startswith("validation+rough"))
+    shown = re.findall(r'data-column="worst ↓">(?:<span class="">(.*?)<)?', panel)
+    assert shown == [worst("valid+rough", "bicubic"), "", worst("valid+rough")]
