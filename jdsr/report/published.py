@@ -72,7 +72,8 @@ def x4_figures(scores: Scores, set_name: str) -> dict[str, Figures]:
     task, settings, benchmark = scores.task, scores.settings, scores.sets[set_name].benchmark
     same_task = (task.scale, task.cfa, task.shrink, task.blur, task.noise) == (4, None, "bicubic", 0, None)
     same_protocol = (settings.protocol, settings.shave, settings.crop) == ("luma", 4, None)
-    if task.degradations or not (same_task and same_protocol and benchmark in X4_SETS):
+    is_degraded = task.degradations or scores.sets[set_name].degradation
+    if is_degraded or not (same_task and same_protocol and benchmark in X4_SETS):
         return {}
     return {method: Figures(*figures[X4_SETS.index(benchmark)]) for method, figures in X4_TABLE.items()}
 
