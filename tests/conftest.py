@@ -6,6 +6,8 @@ from hypothesis import settings
 
 from jdsr.base.process import collect_rarely
 
+SLOWEST = ("test_repro.py", "test_research.py", "test_local_ray.py", "test_server.py")
+
 collect_rarely()
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -13,7 +15,7 @@ settings.load_profile("quick")
 
 def pytest_collection_modifyitems(items):
     """The slowest files first, so that a parallel run does not end with one of them alone."""
-    items.sort(key=lambda item: item.path.name not in ("test_repro.py", "test_local_ray.py", "test_server.py"))
+    items.sort(key=lambda item: item.path.name not in SLOWEST)
 
 
 @pytest.fixture(scope="session")
