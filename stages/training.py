@@ -7,10 +7,12 @@ def run_check(params: Params) -> None:
     from jdsr.base.atomic import write_bytes
     from jdsr.base.layout import CHECKED
     from jdsr.project.check import check_params
-    from jdsr.project.queued import borrow_inputs
+    from jdsr.project.queued import borrow_inputs, is_queued
 
-    borrow_inputs(params)
-    check_params(params, ["active"])
+    if is_queued():
+        borrow_inputs(params)
+    # A queued run may be for one experiment alone, which the others must not stop. Its own stages report its faults.
+    check_params(params, ["active"], tried=0 if is_queued() else None)
     write_bytes(CHECKED, b"params.yaml is sound\n")  # which never changes, so that this stage reruns no other
 
 

@@ -80,8 +80,11 @@ class Document(Settings):
     active: Any
 
 
-def check_params(params: Params, profile_paths: list[str]) -> None:
-    """Raise one error that lists every fault in the runtime section and in these profiles."""
+def check_params(params: Params, profile_paths: list[str], tried: int | None = None) -> None:
+    """Raise one error that lists every fault in the runtime section and in these profiles.
+
+    With `tried`, only so many experiments, from the first, are built and tried out.
+    """
     faults: list[str] = []
     with _noting(faults, "params.yaml"):
         parse(Document, params.values, "")
@@ -95,7 +98,7 @@ def check_params(params: Params, profile_paths: list[str]) -> None:
                 with _noting(faults, steps := f"{where}.datasets.{name}.task.degradations"):
                     check_degradations(dataset.task.degradations, dataset.task.scales, steps)
             checker = Checker(params, profile, where, is_active=params.get(dict, where) == params.values.get("active"))
-            for name in profile.experiments:
+            for name in list(profile.experiments)[:tried]:
                 with _noting(faults, f"{where}.experiments.{name}"):
                     checker.check(name)
     if faults:

@@ -32,10 +32,12 @@ def check_queueable(variants: list[Params]) -> None:
         raise JdsrError(f"a queued run sees only what git tracks; first run: git add -f {shlex.join(sorted(missing))}")
 
 
+def is_queued() -> bool:
+    return in_workspace(".") != Path.cwd()
+
+
 def borrow_inputs(params: Params) -> None:
     """In a queued run: bring the weights that params.yaml names. Not code, which may have been edited since."""
-    if in_workspace(".") == Path.cwd():
-        return
     experiments = list(params.get(dict[str, Any], "active.experiments"))
     for name in filter(None, (earlier_experiment(text, experiments) for text in _named(params))):
         folder = train_folder(name)

@@ -79,7 +79,8 @@ def queue_study(repo: Repo, name: str, experiment: str, runs: list[list[str]]) -
     for index, params in enumerate(variants):
         if any(params.values == other.values for other in variants[:index]):
             raise JdsrError("two runs of this study would be the same; give each key and each value once")
-        check_params(params, ["active"])
+        # Not the later experiments, which may start from this one and fit only its usual settings.
+        check_params(params, ["active"], tried=list(params.get(dict, "active.experiments")).index(experiment) + 1)
     queue = repo.experiments.celery_queue
     if running := [entry.name for entry in queue.iter_active() if _number(name, entry.name)]:
         raise JdsrError(f"{running[0]} is still running; wait for it, or stop it with `dvc queue stop --kill`")
