@@ -292,7 +292,8 @@ profiles:
             McMaster: {kind: folder, path: pictures/test/McMaster, split: test}  # remove it if you do not have it
           large: {kind: folder, path: pictures/test/large, split: test, halvings: 1}
         task: &mix_mosaic {scale: 2, cfa: RGGB, shrink: progressive}
-        patches: &mix_patches {size: 72, stride: 48, repeat: {t91: 2, div2k_half: 2, clic_half: 2}}
+        patches: {size: 128, stride: 48, repeat: &mix_repeat {t91: 2, div2k_half: 2, clic_half: 2}}
+      mix_bayer_first: {sources: *mix, task: {<<: *mix_mosaic}, patches: &mix_patches {size: 72, stride: 48, repeat: *mix_repeat}}
       mix_xtrans: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: xtrans}, patches: {<<: *mix_patches}}
       mix_quad_bayer: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: quad_bayer}, patches: {<<: *mix_patches}}
       mix_cygm: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: CYGM}, patches: {<<: *mix_patches}}
@@ -386,10 +387,14 @@ profiles:
         network: {<<: *srcnn_x2}
         train: {<<: *from_interpolation, steps: 4000, batch: 8, layer_rates: {layers.4: 0.1}}
         evaluate: {protocol: luma}
-      joint_cpu:
-        dataset: mix_bayer
+      joint_first:
+        dataset: mix_bayer_first
         network: {file: jdsr/models/joint.py, width: 64, blocks: 4}
         train: {<<: *from_interpolation, steps: 14000, batch: 8, layer_rates: {reconstruct.3: 0.1}}
+      joint_cpu:
+        dataset: mix_bayer
+        network: {blocks: 8}
+        train: {<<: *two_cores, start_from: joint_first, steps: 7000, batch: 3, learning_rate: 0.001, layer_rates: {reconstruct.3: 0.1}}
         evaluate: {demosaicers: [demosaicnet], compare_with: [srcnn_x2_bicubic, srcnn_x2_progressive]}
       # Its other filter arrays.
       joint_xtrans:

@@ -29,6 +29,14 @@ class ResidualBlock(nn.Module):
         self.branch = nn.Sequential(Conv3x3(width, width), nn.PReLU(width), Conv3x3(width, width))
         self.activation = nn.PReLU(width)
 
+    @torch.no_grad()
+    def start_as_identity(self, carried: int) -> None:
+        """`carried` is how many of the first channels hold the picture, which is far stronger than the rest."""
+        first: Any = self.branch[0]
+        first.weight[:, :carried] /= CARRIED
+        start_at_zero(self.branch[-1])
+        nn.init.ones_(self.activation.weight)
+
     def forward(self, features: Tensor) -> Tensor:
         return self.activation(features + self.branch(features))
 
@@ -87,13 +95,24 @@ class Joint(Network):
             )
         first.bias[colours] = second.bias[enlarged] = 0
         for block in blocks:
-            block.branch[0].weight[:, enlarged] /= CARRIED
-            start_at_zero(block.branch[-1])
-            nn.init.ones_(block.activation.weight)
+            block.start_as_identity(carried=3 * phases)
         third.weight[:, :3] /= CARRIED
         carry(third, {colour: colour for colour in range(3)})
         carry(last, {colour: colour for colour in range(3)}, 1 / CARRIED)
         activation.weight[enlarged] = last_activation.weight[:3] = 1
+
+    def grow_from(self, smaller: Network) -> bool:
+        """From fewer blocks. The further ones begin by changing nothing."""
+        blocks = self.architecture.blocks
+        if not isinstance(smaller, Joint) or len(smaller.blocks) > blocks:
+            return False
+        if smaller.architecture.model_copy(update={"blocks": blocks}) != self.architecture:
+            return False
+        self.load_state_dict(smaller.state_dict(), strict=False)
+        further: list[Any] = list(self.blocks)[len(smaller.blocks) :]
+        for block in further:
+            block.start_as_identity(carried=3 * self.task.scale**2)
+        return True
 
     def forward(self, mosaic: Tensor) -> Tensor:
         return with_skip(self.skip, lambda source: self.reconstruct(self.blocks(self.extract(source))), mosaic)

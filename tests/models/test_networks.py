@@ -137,6 +137,12 @@ def test_the_joint_networks_identity_start_restores_a_flat_colour(cfa, width):
     assert torch.allclose(network(mosaic)[0, :, 12:-12, 12:-12], colour[:, None, None], atol=1e-5)
 
 
+def test_the_joint_network_grows_from_fewer_blocks_with_its_very_output():
+    task, mosaic = {"scale": 2, "cfa": "RGGB"}, torch.rand(1, 1, 8, 8)
+    shallow, deep = (random_network("joint", task, seed=blocks, width=16, blocks=blocks) for blocks in (1, 3))
+    assert not shallow.grow_from(deep) and deep.grow_from(shallow) and torch.equal(deep(mosaic), shallow(mosaic))
+
+
 def test_lpcn_plus_grows_from_lpcn_with_its_very_output():
     task = {"scale": 4, "channels": "luma"}
     plain, plus = (random_network("lpcn", task, seed=plus, width=8, plus=plus) for plus in (False, True))
