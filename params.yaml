@@ -99,6 +99,7 @@ recipes:
     initial: identity  # the network begins as interpolation, with no layer added
   trial: &trial {<<: *from_interpolation, learning_rate: 0.003, warmup: 20}
   pooling_trial: &pooling_trial {<<: *trial, layer_rates: {replica_output: 0.05}}
+  polish: &polish {<<: *two_cores, loss: mse, batch: 4, weight_decay: 0}
   array_trial: &array_trial {<<: *trial, steps: 1200, batch: 8, layer_rates: {reconstruct.3: 0.1}}
 
 profiles:
@@ -268,7 +269,7 @@ profiles:
     demonstration: false
     datasets:
       mix_x4:
-        sources:
+        sources: &mix_x4_all
           <<: &mix_x4_sources
             <<: &mix
               div2k_quarter: {kind: folder, path: pictures/DIV2K_train_LR_bicubic/X4, split: train}
@@ -283,6 +284,7 @@ profiles:
           Urban100: {kind: folder, path: pictures/test/Urban100, split: test}
         task: &mix_x4_task {scale: 4, channels: luma, shrink: bicubic}
         patches: &mix_x4_patches {size: 96, stride: 48, repeat: {t91: 12, div2k_half: 2, clic_half: 2}}
+      mix_x4_wide: {sources: *mix_x4_all, task: {<<: *mix_x4_task}, patches: {<<: *mix_x4_patches, size: 192}}
       mix_pooling: {sources: *mix_x4_sources, task: {<<: *mix_x4_task}, patches: {<<: *mix_x4_patches}}
       mix_bayer:
         sources:
@@ -292,8 +294,7 @@ profiles:
             McMaster: {kind: folder, path: pictures/test/McMaster, split: test}  # remove it if you do not have it
           large: {kind: folder, path: pictures/test/large, split: test, halvings: 1}
         task: &mix_mosaic {scale: 2, cfa: RGGB, shrink: progressive}
-        patches: {size: 128, stride: 48, repeat: &mix_repeat {t91: 2, div2k_half: 2, clic_half: 2}}
-      mix_bayer_first: {sources: *mix, task: {<<: *mix_mosaic}, patches: &mix_patches {size: 72, stride: 48, repeat: *mix_repeat}}
+        patches: &mix_patches {size: 72, stride: 48, repeat: {t91: 2, div2k_half: 2, clic_half: 2}}
       mix_xtrans: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: xtrans}, patches: {<<: *mix_patches}}
       mix_quad_bayer: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: quad_bayer}, patches: {<<: *mix_patches}}
       mix_cygm: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: CYGM}, patches: {<<: *mix_patches}}
@@ -308,22 +309,24 @@ profiles:
         patches: {<<: *mix_patches, size: 48}
     experiments:
       # The x4 paper's Table 1.
-      lpcn_cpu:
-        dataset: mix_x4
+      lpcn_first:
+        dataset: mix_pooling
         network: {<<: *lpcn_network}
         train: {<<: *from_interpolation, steps: 16000, layer_rates: {replica_output: 0.05}}
         evaluate: {protocol: luma}
+      lpcn_cpu:
+        dataset: mix_x4_wide
+        train: {<<: *polish, start_from: lpcn_first, steps: 6500, learning_rate: 0.0002, layer_rates: {replica_output: 0.05}}
+        evaluate: {protocol: luma}
       lpcn_plus_cpu:
-        dataset: mix_x4
+        dataset: mix_x4_wide
         network: {plus: true}
         train:
-          <<: *two_cores
+          <<: *polish
           start_from: lpcn_cpu
-          steps: 5000
-          batch: 8
-          learning_rate: 0.0008
-          layer_rates: {replica_output: 0.05, whole_output: 0.2, mix: 0.02}  # factors on the learning rate
-          validate_every: 1000
+          steps: 700
+          learning_rate: 0.00004
+          layer_rates: {replica_output: 0.05, whole_input: 25, whole_output: 5, mix: 0.02}  # factors on that rate
         evaluate: {protocol: luma}
       srcnn_cpu:
         dataset: mix_x4
@@ -343,7 +346,7 @@ profiles:
       rednet_cpu:
         dataset: mix_x4
         network: {<<: *rednet}
-        train: {<<: *two_cores, steps: 1000, batch: 2, warmup: 20, layer_rates: {output: 0.2}}
+        train: {<<: *two_cores, steps: 800, batch: 2, warmup: 20, layer_rates: {output: 0.2}}
         evaluate: {protocol: luma}
       # Its claim: the same encoder and decoder with and without lossless pooling, for steps that take as long.
       pooled_0:
@@ -387,14 +390,10 @@ profiles:
         network: {<<: *srcnn_x2}
         train: {<<: *from_interpolation, steps: 4000, batch: 8, layer_rates: {layers.4: 0.1}}
         evaluate: {protocol: luma}
-      joint_first:
-        dataset: mix_bayer_first
-        network: {file: jdsr/models/joint.py, width: 64, blocks: 4}
-        train: {<<: *from_interpolation, steps: 14000, batch: 8, layer_rates: {reconstruct.3: 0.1}}
       joint_cpu:
         dataset: mix_bayer
-        network: {blocks: 8}
-        train: {<<: *two_cores, start_from: joint_first, steps: 7000, batch: 3, learning_rate: 0.001, layer_rates: {reconstruct.3: 0.1}}
+        network: {file: jdsr/models/joint.py, width: 64, blocks: 4}
+        train: {<<: *from_interpolation, steps: 14000, batch: 8, layer_rates: {reconstruct.3: 0.1}}
         evaluate: {demosaicers: [demosaicnet], compare_with: [srcnn_x2_bicubic, srcnn_x2_progressive]}
       # Its other filter arrays.
       joint_xtrans:
