@@ -62,7 +62,7 @@ def _x4_sheet(comparisons: list[Comparison], results: list[Result]) -> Sheet | N
     return Sheet(
         key="x4",
         title=f"x4 super-resolution ({published.X4_SOURCE})",
-        intro=f"Ours, with the paper's figure in parentheses. All trained on the dataset {comparison.dataset}; "
+        intro=f"Ours, with the paper's figure in parentheses. All trained on the pictures of {comparison.dataset}; "
         f"scored on {comparison.scores.settings.describe()}.",
         grids=[
             Grid([*psnr.head, "Verdict", "Training"], rows),

@@ -151,10 +151,14 @@ class Variant:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The variants that share a dataset and a protocol, so that their scores can stand in one table."""
+    """The variants that share their pictures, task and protocol, so that their scores can stand in one table."""
 
-    dataset: str
     variants: list[Variant]
+
+    @property
+    def dataset(self) -> str:
+        """There are several if they cut the same pictures into other patches."""
+        return " and ".join(dict.fromkeys(variant.runs[0].dataset for variant in self.variants))
 
     @property
     def scores(self) -> Scores:
@@ -182,14 +186,15 @@ def compare(results: list[Result]) -> list[Comparison]:
     for result in results:
         scores, seed = result.scores, result.settings.get("train.seed")
         pictures = tuple((name, scored.fingerprint, *scored.pictures) for name, scored in scores.sets.items())
-        variants = groups[result.dataset, scores.task, scores.settings.describe(), pictures]
-        key = hash_value([result.settings | {"train.seed": None}, scores.settings.model_dump(), list(scores.costs)])
+        variants = groups[result.record.data["train"], scores.task, scores.settings.describe(), pictures]
+        unseeded = result.settings | {"dataset": result.dataset, "train.seed": None}
+        key = hash_value([unseeded, scores.settings.model_dump(), list(scores.costs)])
         is_repeat = any(run.settings.get("train.seed") == seed for run in variants.get(key, []))
         variants.setdefault(result.name if is_repeat else key, []).append(result)
     taken = {result.name for result in results}
     return [
-        Comparison(dataset, [Variant(_variant_name(runs, taken), runs) for runs in variants.values()])
-        for (dataset, *_), variants in groups.items()
+        Comparison([Variant(_variant_name(runs, taken), runs) for runs in variants.values()])
+        for variants in groups.values()
     ]
 
 

@@ -39,7 +39,7 @@ def test_the_shipped_profiles_are_sound(capsys):
         (f"{JOINT}.train.batch", 0, f"{JOINT}.train.batch: must be greater than or equal to 1, not 0"),
         (f"{JOINT}.train.batch", True, f"{JOINT}.train.batch: must be a number, not true"),
         (f"{JOINT}.train.halve_every", True, f"{JOINT}.train.halve_every: must be a number, not true"),
-        (f"{JOINT}.train.loss", "l3", f"{JOINT}.train.loss: must be 'l1', 'mse' or 'charbonnier', not 'l3'"),
+        (f"{JOINT}.train.loss", "l3", f"{JOINT}.train.loss: jdsr has no 'l3'"),
         (f"{JOINT}.train.halve_every", None, f"{JOINT}.train: the step schedule needs halve_every"),
         (f"{JOINT}.network.widht", 8, f"{JOINT}.network.widht: unknown key; did you mean 'width'?"),
         (f"{JOINT}.network.width", 30, f"{JOINT}.network: width must be divisible by 4 for this cfa and scale; try 32"),
