@@ -65,7 +65,7 @@ def write_training(experiment, task, steps=50, seed=0, network=None, start_from=
         start_sha256=start_from and hash_file(train_folder(start_from) / WEIGHTS),
         start_validation_psnr=20,
         classical_validation_psnr=classical,
-        data={},
+        data={"train": "t", "valid": "v"},
         precision="float32",
         best_step=steps,
         best_validation_psnr=29.8,
