@@ -324,9 +324,11 @@ profiles:
         train:
           <<: *polish
           start_from: lpcn_cpu
-          steps: 700
-          learning_rate: 0.00004
-          layer_rates: {replica_output: 0.05, whole_input: 25, whole_output: 5, mix: 0.02}  # factors on that rate
+          steps: 300
+          learning_rate: 0.001
+          warmup: 10
+          # Factors on that rate. Only the second branch's own layers learn: steps on the shared ones lost more.
+          layer_rates: {fuse_replicas: 0, encoder_decoder: 0, replica_output: 0, mix: 0, whole_output: 0.05}
         evaluate: {protocol: luma}
       srcnn_cpu:
         dataset: mix_x4
