@@ -19,7 +19,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, required: bool = False)
         "--model",
         required=required,
         metavar="M",
-        help="a shipped model (x4, joint, camera), a .safetensors or .onnx file, or models:/NAME@champion",
+        help="a shipped model (x4, joint, camera, lpcn), a .safetensors or .onnx file, or models:/NAME@champion",
     )
     parser.add_argument(
         "--network-file", metavar="FILE", help="the Python file of a network that is not built in; it will be run"

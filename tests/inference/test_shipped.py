@@ -15,22 +15,22 @@ from jdsr.imaging.colour import linear_to_srgb, srgb_to_linear, to_float, to_uin
 from jdsr.imaging.resize import resize
 from jdsr.project.resolve import resolve_model, shipped_names, weights_path
 from jdsr.task import Task
-from tests.helpers import ROOT
+from tests.helpers import ROOT, shipped_experiment
 from tests.imaging.dng import camera_light, expose, write_dng
 
 # Shot variance and read deviation, where white is 1.
 NOISE = {"low": (5e-5, 3e-4), "middle": (5e-4, 2e-3), "high": (3e-3, 6e-3)}
 
 
-def stated(row):
+def stated(row, page="docs/models.md"):
     """The numbers in the table row that starts with these words."""
-    (line,) = [line for line in (ROOT / "docs/models.md").read_text().splitlines() if line.startswith(f"| {row} |")]
+    (line,) = [line for line in (ROOT / page).read_text().splitlines() if line.startswith(f"| {row} |")]
     return [float(number) for number in re.findall(r"\d+\.\d+", line)]
 
 
 def test_they_are_small_and_cheap():
-    assert shipped_names() == ["camera", "joint", "x4"]
-    for name, flops in {"x4": 0.9e6, "joint": 0.25e6, "camera": 0.25e6}.items():
+    assert shipped_names() == ["camera", "joint", "lpcn", "x4"]
+    for name, flops in {"x4": 0.9e6, "joint": 0.25e6, "camera": 0.25e6, "lpcn": 1.3e6}.items():
         assert weights_path(name).stat().st_size <= 4e6
         assert resolve_model(name).count_flops() <= flops
 
@@ -44,6 +44,18 @@ def test_they_reach_their_stated_scores(model, protocol, sets, real_data, capsys
         main(["score", "--truth", str(real_data / "test" / name), "--model", model, "--protocol", protocol, "--json"])
         scores.append(json.loads(capsys.readouterr().out)["psnr"])
     assert scores == pytest.approx(stated(f"**jdsr `{model}`**")[: len(sets)], abs=0.01)
+
+
+def test_lpcn_has_the_papers_layers_and_passes_its_figures(real_data, capsys):
+    assert resolve_model("lpcn").architecture == shipped_experiment("paper", "lpcn")[0].architecture
+    scores = []
+    for name in ("Set5", "Set14", "BSD100"):
+        main(["score", "--truth", str(real_data / "test" / name), "--model", "lpcn", "--protocol", "luma", "--json"])
+        scores.append(json.loads(capsys.readouterr().out)["psnr"])
+    figures = stated("LPCN-SR, shipped as `lpcn`", "README.md")
+    ours, papers = figures[0:6:2], figures[1:6:2]
+    assert scores == pytest.approx(ours, abs=0.006) and papers == [31.44, 27.98, 27.14]
+    assert all(score > paper for score, paper in zip(scores, papers, strict=True))
 
 
 @pytest.mark.parametrize("iso", NOISE)
