@@ -4,7 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jdsr.api import develop, upscale
+    from jdsr.api.develop import develop
+    from jdsr.api.upscale import upscale
 
 __all__ = ["develop", "upscale"]
 
@@ -12,5 +13,5 @@ __all__ = ["develop", "upscale"]
 def __getattr__(name: str) -> Any:
     # Loaded on use: torch takes seconds to import, and most stages and commands never need it.
     if name in __all__:
-        return getattr(importlib.import_module("jdsr.api"), name)
+        return getattr(importlib.import_module(f"jdsr.api.{name}"), name)
     raise AttributeError(f"module 'jdsr' has no attribute {name!r}")

@@ -82,6 +82,11 @@ class Task(Settings):
         return self.shrink == "captured"
 
     @property
+    def sees_below_black(self) -> bool:
+        """Whether inputs keep their noise below 0, as a sensor does. Clipping it would lighten the shadows."""
+        return bool(self.cfa) and any(step.name == "sensor_noise" and not step.file for step in self.degradations)
+
+    @property
     def scales(self) -> tuple[int, ...]:
         return (self.scale, *self.extra_scales)
 

@@ -8,8 +8,8 @@ from jdsr.base.process import collect_rarely
 from jdsr.errors import short_errors
 
 COMMANDS = {
-    "develop": ("apply", "camera raws or mosaics to colour pictures of twice the size"),
-    "upscale": ("apply", "enlarge ordinary photographs four times"),
+    "develop": ("develop", "camera raws or mosaics to colour pictures of twice the size"),
+    "upscale": ("upscale", "enlarge ordinary photographs four times"),
     "init": ("project", "start a project that trains its own models"),
     "upgrade": ("project", "bring a project up to the installed jdsr, keeping your edits"),
     "use": ("project", "choose the profile that `dvc repro` runs"),

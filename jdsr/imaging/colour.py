@@ -31,8 +31,11 @@ def luma(rgb: np.ndarray) -> np.ndarray:
 
 
 def srgb_to_linear(encoded: np.ndarray) -> np.ndarray:
-    return np.where(encoded <= 0.04045, encoded / 12.92, ((np.maximum(encoded, 0.04045) + 0.055) / 1.055) ** 2.4)
+    size = np.abs(encoded)
+    return np.where(size <= 0.04045, encoded / 12.92, np.copysign(((size + 0.055) / 1.055) ** 2.4, encoded))
 
 
 def linear_to_srgb(linear: np.ndarray) -> np.ndarray:
-    return np.where(linear <= 0.0031308, linear * 12.92, 1.055 * np.maximum(linear, 0.0031308) ** (1 / 2.4) - 0.055)
+    """Mirrored below black, where a sensor's noise reaches."""
+    size = np.abs(linear)
+    return np.where(size <= 0.0031308, linear * 12.92, np.copysign(1.055 * size ** (1 / 2.4) - 0.055, linear))

@@ -153,7 +153,7 @@ def test_a_24_megapixel_raw_takes_under_2_gb_and_none_of_the_pipelines_libraries
     code = """if True:
         import pathlib, sys
         from jdsr.cli.main import main
-        import jdsr.api
+        import jdsr.api.develop, jdsr.api.upscale
         assert main(sys.argv[1:]) == 0
         print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0], *sys.modules)"""
     kilobytes, *modules = run_python(code, "develop", raw, "-o", tmp_path / "out.tif", "--model", classical["bayer"])

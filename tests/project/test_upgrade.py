@@ -112,7 +112,7 @@ def next_release(tmp_path, monkeypatch):
 
     def install(text):
         (tmp_path / "api.py").write_text(text)
-        files = project_files() | {Path("jdsr/api.py"): tmp_path / "api.py"}
+        files = project_files() | {Path("jdsr/errors.py"): tmp_path / "api.py"}
         del files[Path("jdsr/task.py")]
         monkeypatch.setattr(upgrade, "project_files", lambda: files)
 
@@ -126,7 +126,7 @@ def test_a_project_of_this_version_has_its_manifest_in_git_and_upgrades_by_it(fr
     assert len(tracked.split()) == 2
     next_release("# next\n")
     done = upgrade_project(project)
-    assert (done.written, done.removed, done.to_merge) == ([Path("jdsr/api.py")], [Path("jdsr/task.py")], {})
+    assert (done.written, done.removed, done.to_merge) == ([Path("jdsr/errors.py")], [Path("jdsr/task.py")], {})
 
 
 def test_an_interrupted_upgrade_is_finished_even_by_a_later_version(old, next_release, monkeypatch):
@@ -140,7 +140,7 @@ def test_an_interrupted_upgrade_is_finished_even_by_a_later_version(old, next_re
         upgrade_project(old)
     next_release("# later\n")
     assert list(upgrade_project(old).to_merge) == [Path("dvc.yaml")]
-    assert (old / "jdsr/api.py").read_text() == "# later\n"
+    assert (old / "jdsr/errors.py").read_text() == "# later\n"
     assert not (old / "jdsr/atomic.py").exists()
 
 
