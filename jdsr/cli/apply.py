@@ -2,16 +2,22 @@
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from jdsr.errors import JdsrError
 
 if TYPE_CHECKING:
     from jdsr.files.picture import Picture
-    from jdsr.inference.outputs import Job
+    from jdsr.inference.outputs import Job, Result
     from jdsr.inference.restorer import Progress
+
+Read = TypeVar("Read")
+Restore = Callable[[Read, Path, "Progress"], "Result"]
+
+OVERLAP = 0.5  # the share of a picture that may be restored while the last is still being written, to bound memory
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, required: bool = False) -> None:
@@ -19,7 +25,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, required: bool = False)
         "--model",
         required=required,
         metavar="M",
-        help="a shipped model (x4, joint, camera, lpcn), a .safetensors or .onnx file, or models:/NAME@champion",
+        help="a shipped model's name, a .safetensors or .onnx file, or models:/NAME@champion",
     )
     parser.add_argument(
         "--network-file", metavar="FILE", help="the Python file of a network that is not built in; it will be run"
@@ -50,40 +56,83 @@ def run_export(arguments: argparse.Namespace) -> None:
     print(f"{output}: {network.task.describe()}; it differs from torch by at most {difference:.1e} at other sizes")
 
 
-def add_file_arguments(parser: argparse.ArgumentParser, inputs: str, default_format: str) -> None:
+def add_file_arguments(
+    parser: argparse.ArgumentParser, inputs: str, default_format: str, formats: Sequence[str] = ("png", "tif", "jpg")
+) -> None:
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=inputs)
     parser.add_argument(
         "-o", "--output", required=True, metavar="OUT", help="a file for one input file, otherwise a folder"
     )
-    parser.add_argument("--format", choices=["png", "tif", "jpg"], help=f"default: OUT's suffix, or {default_format}")
+    parser.add_argument("--format", choices=formats, help=f"default: OUT's suffix, or {default_format}")
     parser.add_argument("--overwrite", action="store_true", help="replace outputs, but no original among inputs")
     add_model_arguments(parser)
 
 
 def run_jobs(jobs: "list[Job]", convert: "Callable[[Path, Path, Progress], Picture]") -> int:
-    """Do every job that can be done, and return the exit status."""
+    """`run_stages` for a function that reads and writes by itself."""
+    from jdsr.inference.outputs import Result
+
+    def restore(source: Path, output: Path, progress: "Progress") -> Result:
+        return Result(convert(source, output, progress).pixels, write=lambda path: None)
+
+    return run_stages(jobs, lambda job: job.source, lambda: restore)
+
+
+def run_stages(jobs: "list[Job]", read: "Callable[[Job], Read]", start: "Callable[[], Restore[Read]]") -> int:
+    """Do every job that can be done, and return the exit status.
+
+    While one picture is restored, the next is read and the last is written. The first is read during `start`.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
     from tqdm import tqdm
 
     from jdsr.base.process import reuse_freed_memory
 
+    failed = []
+
+    def checked_read(job: "Job") -> Read:
+        if job.refusal:
+            raise JdsrError(job.refusal)
+        return read(job)
+
+    @contextmanager
+    def reported(job: "Job") -> Iterator[None]:
+        try:
+            yield
+        except (JdsrError, OSError, MemoryError) as error:
+            failed.append(job)
+            bar.write(f"error: {_describe(error, job)}", sys.stderr)
+
+    def write(job: "Job", number: int, result: "Result") -> None:
+        with reported(job):
+            result.write(job.output)
+            height, width, _ = result.pixels.shape
+            bar.write(f"[{number}/{len(jobs)}] {job.source} -> {job.output} ({width}x{height})", sys.stderr)
+
+    def advance(share: float) -> None:
+        bar.update(0.99 * share)
+        if bar.n % 1 > OVERLAP:
+            writing.result()
+
     reuse_freed_memory()
-    failed = 0
     layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining} {desc}"
-    with tqdm(total=len(jobs), bar_format=layout, disable=None, leave=False) as bar:
-        for done, job in enumerate(jobs, 1):
-            bar.set_description_str(job.source.name)
-            try:
-                if job.refusal:
-                    raise JdsrError(job.refusal)
-                # Only the shape is kept, so that one result is freed before the next is made.
-                height, width, _ = convert(job.source, job.output, lambda share: bar.update(0.99 * share)).pixels.shape
-                bar.write(f"[{done}/{len(jobs)}] {job.source} -> {job.output} ({width}x{height})", sys.stderr)
-            except (JdsrError, OSError, MemoryError) as error:
-                failed += 1
-                bar.write(f"error: {_describe(error, job)}", sys.stderr)
-            bar.n = done
+    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
+        readings, writing = [reader.submit(checked_read, job) for job in jobs[:1]], writer.submit(lambda: None)
+        restore = start()
+        with tqdm(total=len(jobs), bar_format=layout, disable=None, leave=False) as bar:
+            for number, job in enumerate(jobs, 1):
+                bar.set_description_str(job.source.name)
+                readings += [reader.submit(checked_read, following) for following in jobs[number : number + 1]]
+                with reported(job):
+                    result = restore(readings.pop(0).result(), job.output, advance)
+                    writing.result()
+                    writing = writer.submit(write, job, number, result)
+                    del result  # so that it is freed once it is written
+                bar.n = number
+            writing.result()
     if failed and len(jobs) > 1:
-        print(f"{failed} of {len(jobs)} files failed", file=sys.stderr)
+        print(f"{len(failed)} of {len(jobs)} files failed", file=sys.stderr)
     return 1 if failed else 0
 
 

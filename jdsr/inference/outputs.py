@@ -1,6 +1,7 @@
 """Which file each input becomes, and the promise that no original is overwritten, nor anything else unasked."""
 
 import itertools
+import os
 import sys
 import unicodedata
 from collections import Counter
@@ -8,11 +9,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from jdsr.errors import JdsrError
-from jdsr.files.read import find_pictures, is_raw
-from jdsr.files.write import EITHER_COMMAND, FORMATS, format_of, made_by
+from jdsr.files.read import JUNK_FOLDERS, find_pictures, is_raw
+from jdsr.files.write import DEVELOP, EITHER_COMMAND, FORMATS, format_of, made_by
 
 NAMES_IN_A_NOTE = 5
+NO_PICTURES = frozenset(
+    {".xmp", ".pp3", ".dop", ".aae", ".txt", ".md", ".json", ".csv", ".yaml", ".toml", ".lock", ".py", ".ini", ".db"}
+)
+SOFTWARE_MARKS = frozenset({"dvc.yaml", "pyvenv.cfg", "conda-meta"})
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,16 @@ class Job:
     source: Path
     output: Path
     refusal: str | None = None  # why it must not be done
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    pixels: np.ndarray  # upright HWC
+    write: Callable[[Path], None]
+
+
+def output_kind(path: Path) -> str:
+    return "dng" if path.suffix.lower() == ".dng" else format_of(path)
 
 
 def check_output(output: Path, source: Path | None, overwrite: bool) -> None:
@@ -37,22 +54,22 @@ def plan_jobs(
     default_kind: str,
     overwrite: bool,
 ) -> list[Job]:
-    """`wanted` picks among a folder's pictures, and `kind` is the format that the user asked for."""
+    """`wanted` picks among a folder's pictures and other files, and `kind` is the format that the user asked for."""
     target = Path(out)
     if len(inputs) == 1 and not inputs[0].is_dir() and not target.is_dir() and not out.endswith(("/", "\\")):
         if not target.suffix:
             target = target.with_suffix(f".{kind or default_kind}")
-        if kind not in (None, format_of(target)):
+        if kind not in (None, output_kind(target)):
             raise JdsrError(f"{target}: the name does not match --format {kind}; change one, or leave out --format")
         return [Job(inputs[0], target, _named_refusal(target, inputs[0], overwrite))]
-    if target.is_file() or (target.suffix.lower() in FORMATS and not target.exists()):
+    if target.is_file() or (target.suffix.lower() in (*FORMATS, ".dng") and not target.exists()):
         raise JdsrError(f"{target}: names a file, but a folder or several files go into a folder; give -o a folder")
 
     listed = {given: find_pictures(given) for given in inputs if given.is_dir()}
     found: dict[Path, tuple[Path, Path]] = {}  # each source once, with its path under the folder that it was found in
     for given in inputs:
         if given in listed:
-            for path in _choose(given, list(filter(wanted, listed[given])), target, command):
+            for path in _choose(given, _wanted_files(given, listed[given], wanted, command), target, command):
                 found.setdefault(path.resolve(), (path, path.relative_to(given)))
         else:
             found.setdefault(given.resolve(), (given, Path(given.name)))
@@ -74,6 +91,32 @@ def plan_jobs(
     ]
 
 
+def _wanted_files(folder: Path, pictures: list[Path], wanted: Callable[[Path], bool], command: str) -> list[Path]:
+    """All others that may be pictures are named, but for the command's own results."""
+    others = _other_files(folder, pictures)
+    # Only `develop` reads files that are no pictures by their names: dumps.
+    taken = set(filter(wanted, pictures + others if command == DEVELOP else pictures))
+    left = [path for path in pictures if path not in taken and _maker(path) != command]
+    _note(left, "these options are for another kind of file", "see --help")
+    _note([path for path in others if path not in taken], "not known as pictures by their names")
+    return sorted(taken)
+
+
+def _other_files(folder: Path, pictures: list[Path]) -> list[Path]:
+    """In the folders that hold pictures, and in those below that hold no project or environment."""
+    parents = {path.parent for path in pictures}
+    for parent, folders, names in os.walk(folder):
+        parents.add(Path(parent))
+        is_software = not SOFTWARE_MARKS.isdisjoint(folders + names)
+        folders[:] = [name for name in folders if not is_software and name[0] != "." and name not in JUNK_FOLDERS]
+    files = {path for parent in parents for path in parent.glob("[!.]*") if path.suffix.lower() not in NO_PICTURES}
+    return sorted(path for path in files - set(pictures) if path.is_file())
+
+
+def _maker(path: Path) -> str | None:
+    return None if is_raw(path) and path.suffix.lower() != ".dng" else made_by(path)
+
+
 def _choose(folder: Path, pictures: list[Path], target: Path, command: str) -> list[Path]:
     """A folder's pictures, less earlier results and all that lies in an output folder within it."""
     target, nested = target.resolve(), folder.resolve() in target.resolve().parents
@@ -81,7 +124,7 @@ def _choose(folder: Path, pictures: list[Path], target: Path, command: str) -> l
     results: list[Path] = []
     among_results: list[Path] = []
     for path in pictures:
-        maker, in_target = None if is_raw(path) else made_by(path), path.resolve().is_relative_to(target)
+        maker, in_target = _maker(path), path.resolve().is_relative_to(target)
         if nested and in_target:
             (results if maker else among_results).append(path)
         # The other command's results are inputs: what was developed may be upscaled.
@@ -99,11 +142,11 @@ def _choose(folder: Path, pictures: list[Path], target: Path, command: str) -> l
     return chosen
 
 
-def _note(passed_over: list[Path], reason: str) -> None:
+def _note(passed_over: list[Path], reason: str, advice: str = "name a file to have it read") -> None:
     if passed_over:
         names = ", ".join(map(str, passed_over[:NAMES_IN_A_NOTE]))
         more = f" and {len(passed_over) - NAMES_IN_A_NOTE} more" if len(passed_over) > NAMES_IN_A_NOTE else ""
-        print(f"note: passed over, as {reason}: {names}{more}; name a file to have it read", file=sys.stderr)
+        print(f"note: passed over, as {reason}: {names}{more}; {advice}", file=sys.stderr)
 
 
 def _name_outputs(names: dict[Path, Path], target: Path, kind: str) -> dict[Path, Path]:
@@ -128,7 +171,7 @@ def _named_refusal(output: Path, source: Path | None, overwrite: bool) -> str | 
 
 
 def _refusal(output: Path, sources: set[tuple[int, int] | None], among_inputs: bool, overwrite: bool) -> str | None:
-    format_of(output)
+    output_kind(output)
     if not output.exists():
         return None
     if output.is_dir():
