@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from jdsr.camera.bad_sites import fill_in, find_bad_sites
+from jdsr.camera.fringes import undo_fringes
 from jdsr.camera.mosaic import Levels, Mosaic, site_planes
 from jdsr.imaging.cfa import is_bayer
 
@@ -29,6 +30,8 @@ def calibrate(mosaic: Mosaic) -> np.ndarray:
         _equalise_greens(light, mosaic.tile)
     if colours.max() == 2:  # with more than three filters, no rule tells one from the others
         _rebuild_highlights(light, clipped, colours)
+    if is_bayer(mosaic.tile) and not mosaic.opcodes.corrects_fringes:
+        undo_fringes(light, mosaic.tile)
     return light
 
 
@@ -41,10 +44,9 @@ def _to_light(mosaic: Mosaic, levels: Levels) -> tuple[np.ndarray, np.ndarray]:
     height, width = mosaic.samples.shape
     light, clipped, period = np.empty((height, width), np.float32), np.empty((height, width), bool), len(mosaic.tile)
     scales = site_gains(mosaic.tile, levels) / (levels.white - levels.black.min())
+    sites = np.arange(width) % period
     for row in range(period):
-        black, scale, clips = (
-            np.resize(each[row], width).astype("f4") for each in (levels.black, scales, levels.clips)
-        )
+        black, scale, clips = np.array([levels.black, scales, levels.clips], np.float32)[:, row, sites]
         codes, rows = mosaic.samples[row::period], light[row::period]
         np.greater_equal(codes, black + NEARLY_CLIPPED * (clips - black), out=clipped[row::period])
         np.minimum(codes, clips, out=rows)

@@ -89,7 +89,8 @@ def run_stages(jobs: "list[Job]", read: "Callable[[Job], Read]", start: "Callabl
 
     from jdsr.base.process import reuse_freed_memory
 
-    failed = []
+    failed: list[Job] = []
+    restored = 0.0  # the share of the picture in hand
 
     def checked_read(job: "Job") -> Read:
         if job.refusal:
@@ -111,8 +112,10 @@ def run_stages(jobs: "list[Job]", read: "Callable[[Job], Read]", start: "Callabl
             bar.write(f"[{number}/{len(jobs)}] {job.source} -> {job.output} ({width}x{height})", sys.stderr)
 
     def advance(share: float) -> None:
+        nonlocal restored
         bar.update(0.99 * share)
-        if bar.n % 1 > OVERLAP:
+        restored += share
+        if restored > OVERLAP:
             writing.result()
 
     reuse_freed_memory()
@@ -123,6 +126,7 @@ def run_stages(jobs: "list[Job]", read: "Callable[[Job], Read]", start: "Callabl
         with tqdm(total=len(jobs), bar_format=layout, disable=None, leave=False) as bar:
             for number, job in enumerate(jobs, 1):
                 bar.set_description_str(job.source.name)
+                restored = 0
                 readings += [reader.submit(checked_read, following) for following in jobs[number : number + 1]]
                 with reported(job):
                     result = restore(readings.pop(0).result(), job.output, advance)

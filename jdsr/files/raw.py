@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,9 @@ def open_raw(path: Path) -> Iterator[tuple[Any, RawTags]]:
     try:
         # Where no header names a camera, LibRaw guesses one from the file's size. A byte more defeats that.
         rawpy.imread(io.BytesIO(content + b"\0")).close()
-        with rawpy.imread(io.BytesIO(content)) as raw:
-            del content
+        # rawpy lets go of these very bytes after decoding, though LibRaw still reads the preview from them.
+        file: Any = SimpleNamespace(read=lambda: content)
+        with rawpy.imread(file) as raw:
             check_size(path, raw.sizes.raw_height, raw.sizes.raw_width)
             yield raw, tags
     except rawpy.LibRawFileUnsupportedError:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 
@@ -14,7 +15,7 @@ from jdsr.errors import JdsrError
 from jdsr.files.picture import Picture, upright
 from jdsr.files.raw_shot import shot_of
 from jdsr.files.write import DEVELOP, SOFTWARE, check_writable, srgb_profile, write_picture
-from jdsr.inference.finish import Finish, Window, as_light, choose_window, with_grain
+from jdsr.inference.finish import Finish, Window, choose_window, placed, srgb_codes, with_grain
 from jdsr.inference.outputs import Result
 from jdsr.inference.restorer import Progress, Restorer, new_canvas, paint, to_pixels
 from jdsr.models.classical import pad_periodic
@@ -61,8 +62,9 @@ class Developer:
         if self.options.denoise < 1:
             pieces = with_grain(pieces, observed, task.tile, task.scale, 1 - self.options.denoise)
         if mosaic.levels or stops or scale != task.scale:
-            finish = Finish(window, matrix, dtype, dng.BLACK / dng.WHITE if is_dng else None, prepared.tone)
-            paint(as_on_sensor, as_light(pieces, task.scale // scale, origin), finish, progress)
+            shrink = task.scale // scale
+            codes = np.arange(dng.WHITE + 1, dtype=dtype) if is_dng else srgb_codes(dtype, prepared.tone)
+            paint(as_on_sensor, placed(pieces, origin, shrink), Finish(window, shrink, matrix, codes), progress)
         else:
             paint(as_on_sensor, pieces, lambda piece: to_pixels(piece, dtype), progress, origin)
 
@@ -119,7 +121,8 @@ def _to_stored(prepared: Prepared) -> tuple[np.ndarray, float]:
     if mosaic.opcodes.gain_maps or mosaic.samples.dtype.kind == "f":
         gains, planes = site_gains(mosaic.tile, mosaic.levels), site_planes(prepared.values, len(mosaic.tile))
         peak = max(peak, *(plane.max() / gains[site] for site, plane in planes.items()))
-    return np.diag(1 / mosaic.levels.gains / peak), np.log2(peak)
+    scales = (dng.WHITE - dng.BLACK) / mosaic.levels.gains / peak
+    return np.column_stack([np.diag(scales), np.full(3, dng.BLACK + 0.5)]) / dng.WHITE, float(np.log2(peak))
 
 
 def _result_type(mosaic: Mosaic, kind: str | None) -> np.dtype:
@@ -134,6 +137,4 @@ def _with_square_pixels(pixels: np.ndarray, mosaic: Mosaic) -> np.ndarray:
     aspect = mosaic.pixel_aspect if mosaic.orientation < 5 else 1 / mosaic.pixel_aspect
     if aspect == 1:
         return pixels
-    import cv2
-
     return cv2.resize(pixels, None, fx=max(aspect, 1), fy=max(1 / aspect, 1), interpolation=cv2.INTER_CUBIC)

@@ -3,15 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from jdsr.imaging.colour import linear_to_srgb, quantise, srgb_to_linear
+
 Pieces = Iterator[tuple[int, int, Tensor]]
 
-KNEE, LINEAR_KNEE, SLOPE = 0.04045, 0.0031308, 12.92  # of the sRGB curve
-STRIP_VALUES = 2**17  # few enough to stay in the cache
+ENCODED_STEPS = 2**16
+LINEAR_STEPS = 2**20 - 1  # the curve is 13 times steeper near black, so 16 bits of light would skip codes there
+OVERSHOOT = 0.5  # how far a network's output may pass 0 and 1
+STRIP_ROWS = 16  # few enough to stay in the cache
 DARKEST_WHITE = 1 / 16  # at which a network is shown a picture; it was not trained on much darker ones
 NOISE_LEVELS = 16
 
@@ -25,11 +30,10 @@ class Window:
 
     def encode(self, light: np.ndarray) -> Tensor:
         """In place, from float32 HW."""
-        values = torch.from_numpy(light)
-        for strip in values.split(max(STRIP_VALUES // light.shape[1], 1)):
-            shares = strip.sub_(self.low).div_(self.high - self.low).clamp_(max=1)
-            torch.copysign(_curve(shares.abs()), shares, out=strip)
-        return values
+        for top in range(0, len(light), STRIP_ROWS):
+            strip = light[top : top + STRIP_ROWS]
+            strip[...] = linear_to_srgb(np.minimum((strip - self.low) / (self.high - self.low), 1))
+        return torch.from_numpy(light)
 
 
 def choose_window(light: np.ndarray, sees_below_black: bool, shown_white: float) -> Window:
@@ -41,43 +45,46 @@ def choose_window(light: np.ndarray, sees_below_black: bool, shown_white: float)
     return Window(0 if sees_below_black else -dip, min(max(peak, 1), least))
 
 
-@dataclass(frozen=True, eq=False)
 class Finish:
-    """Makes HWC codes of a network's output: back to light, through the matrix, and only then clipped."""
+    """Makes HWC pixels of a network's output: back to light, shrunk, through the matrix, and only then clipped.
 
-    window: Window
-    matrix: np.ndarray
-    dtype: np.dtype
-    black: float | None = None  # as a share of the type's range, for codes that stay linear
-    tone: np.ndarray | None = None  # a table over sRGB values from 0 to 1
+    A fourth column of `matrix` is an offset. `codes` is a table over its results from 0 to 1.
+    Tables stand in for the sRGB curve, whose powers are slow.
+    """
 
-    def __call__(self, light: Tensor) -> np.ndarray:
-        """From 1CHW shares of the window."""
-        _, _, height, width = light.shape
-        pixels = np.empty((height, width, 3), self.dtype)
-        black, top = self.black or 0, 1 if self.dtype.kind == "f" else np.iinfo(self.dtype).max
-        matrix = torch.tensor(self.matrix * (self.window.high - self.window.low) * (1 - black), dtype=torch.float32)
-        offset = torch.tensor(self.matrix.sum(axis=1) * self.window.low * (1 - black) + black, dtype=torch.float32)
-        mixed = torch.addmm(offset, light[0].reshape(3, -1).T, matrix.T).clamp_(0, 1)
-        values = mixed if self.black is not None else _curve(mixed)
-        if self.tone is not None:
-            values = torch.from_numpy(self.tone).index_select(0, values.mul_(len(self.tone) - 1).int().view(-1))
-        if top > 1:
-            values.mul_(top).add_(0.5)
-        pixels[...] = values.view(height, width, 3).numpy()
+    def __init__(self, window: Window, shrink: int, matrix: np.ndarray, codes: np.ndarray) -> None:
+        shares = srgb_to_linear(np.linspace(-OVERSHOOT, 1 + OVERSHOOT, round((1 + 2 * OVERSHOOT) * ENCODED_STEPS) + 1))
+        self.light = (window.low + shares * (window.high - window.low)).astype(np.float32)
+        self.shrink, self.matrix, self.codes = shrink, matrix * (len(codes) - 1), codes
+
+    def __call__(self, piece: Tensor) -> np.ndarray:
+        planes, shrink = piece[0].numpy(), self.shrink
+        _, height, width = planes.shape
+        pixels = np.empty((height // shrink, width // shrink, 3), self.codes.dtype)
+        for top in range(0, len(pixels), STRIP_ROWS):
+            strip = pixels[top : top + STRIP_ROWS]
+            steps = planes[:, top * shrink : (top + STRIP_ROWS) * shrink] * ENCODED_STEPS
+            steps += OVERSHOOT * ENCODED_STEPS + 0.5
+            light = cv2.merge(list(self.light.take(steps.astype(np.intp), mode="clip")))
+            if shrink > 1:
+                light = cv2.resize(light, strip.shape[1::-1], interpolation=cv2.INTER_AREA)
+            self.codes.take(cv2.transform(light, self.matrix).astype(np.intp), mode="clip", out=strip)
         return pixels
 
 
-def as_light(pieces: Pieces, shrink: int, origin: tuple[int, int]) -> Pieces:
-    """A network's pieces from `origin` on, as strips of linear light, each pixel the mean of `shrink` squared."""
+def srgb_codes(dtype: np.dtype, tone: np.ndarray | None) -> np.ndarray:
+    """A table for `Finish`. `tone` is one over sRGB values from 0 to 1."""
+    curve = linear_to_srgb(np.linspace(0, 1, LINEAR_STEPS + 1, dtype=np.float32))
+    if tone is not None:
+        curve = np.interp(curve, np.linspace(0, 1, len(tone)), tone).astype(np.float32)
+    return curve if dtype.kind == "f" else quantise(curve, dtype.type)
+
+
+def placed(pieces: Pieces, origin: tuple[int, int], shrink: int) -> Pieces:
+    """What lies from `origin` on, at its place in a result that is `shrink` times smaller."""
     for top, left, piece in pieces:
-        piece = piece[..., max(origin[0] - top, 0) :, max(origin[1] - left, 0) :]
-        top, left = max(top - origin[0], 0), max(left - origin[1], 0)
-        rows = max(STRIP_VALUES // (3 * piece.shape[3] * shrink), 1) * shrink
-        for start in range(0, piece.shape[2], rows):
-            strip = piece[:, :, start : start + rows].contiguous()
-            light = _inverse_curve(strip.abs()).copysign_(strip)
-            yield (top + start) // shrink, left // shrink, functional.avg_pool2d(light, shrink) if shrink > 1 else light
+        top, left = top - origin[0], left - origin[1]
+        yield max(top, 0) // shrink, max(left, 0) // shrink, piece[..., max(-top, 0) :, max(-left, 0) :]
 
 
 def with_grain(pieces: Pieces, observed: Tensor, tile: np.ndarray, scale: int, share: float) -> Pieces:
@@ -103,14 +110,3 @@ def _noise_by_level(encoded: np.ndarray, period: int) -> np.ndarray:
     found = np.unique(levels)
     deviations = [np.median(detail[levels == level]) / 0.6745 for level in found]
     return np.interp(np.arange(NOISE_LEVELS), found, deviations) if deviations else np.zeros(NOISE_LEVELS)
-
-
-# The sRGB curve for values from 0 up, which these overwrite. `jdsr.imaging.colour` is many times slower.
-def _curve(light: Tensor) -> Tensor:
-    power = light.clamp(min=LINEAR_KNEE).log_().div_(2.4).exp_()
-    return light.clamp_(max=LINEAR_KNEE).mul_(SLOPE).add_(power, alpha=1.055).sub_(0.055 + SLOPE * LINEAR_KNEE)
-
-
-def _inverse_curve(encoded: Tensor) -> Tensor:
-    power = encoded.clamp(min=KNEE).add_(0.055).div_(1.055).log_().mul_(2.4).exp_()
-    return power.add_(encoded.clamp_(max=KNEE).sub_(KNEE), alpha=1 / SLOPE)
