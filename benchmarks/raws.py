@@ -33,7 +33,12 @@ CAMERAS = {
 }
 # LibRaw's ways of demosaicing. On X-Trans, AHD stands for Markesteijn's three passes and PPG for one.
 METHODS = {"RGGB": ("AHD", "DHT", "DCB"), "XTRANS": ("AHD", "PPG")}
-WAVELET_THRESHOLDS = (None, 100, 400)
+# And of denoising. Its wavelets and FBDD are for Bayer alone.
+FILTERS: dict[str, dict[str, dict]] = {"XTRANS": {"plain": {}, "median": {"median_filter_passes": 3}}}
+FILTERS["RGGB"] = FILTERS["XTRANS"] | {
+    "wavelets": {"noise_thr": 400},
+    "FBDD": {"fbdd_noise_reduction": rawpy.FBDDNoiseReductionMode.Full},
+}
 STOPS_UNDER, BLACK, BORDER = 1, (1000,), 8
 LIBRAW_XTRANS_SIDE = 516  # it demosaics nothing smaller
 
@@ -54,11 +59,11 @@ def capture(truth: np.ndarray, camera: Camera, cfa: str, seed: int) -> np.ndarra
     return expose(noisy.clip(min=-0.07), cfa, BLACK)
 
 
-def libraw(path: Path, method: str, threshold: float | None) -> np.ndarray:
+def libraw(path: Path, method: str, options: dict) -> np.ndarray:
     """Linear light, put under the exact sRGB curve and enlarged by bicubic."""
     plain = {"use_camera_wb": True, "no_auto_bright": True, "adjust_maximum_thr": 0, "gamma": (1, 1), "output_bps": 16}
     with rawpy.imread(str(path)) as raw:
-        linear = raw.postprocess(demosaic_algorithm=rawpy.DemosaicAlgorithm[method], noise_thr=threshold, **plain)
+        linear = raw.postprocess(demosaic_algorithm=rawpy.DemosaicAlgorithm[method], **plain | options)
     encoded = linear_to_srgb(linear / np.float32(65535) * 2**STOPS_UNDER).clip(0, 1)
     size = (2 * encoded.shape[1], 2 * encoded.shape[0])
     return np.dstack([Image.fromarray(encoded[..., c]).resize(size, Image.Resampling.BICUBIC) for c in range(3)])
@@ -82,8 +87,8 @@ def score(photo: Path, seed: int, row: str, cfa: str, folder: Path, arguments: a
         with tempfile.TemporaryDirectory() as scratch:
             whole = write_dng(Path(scratch, "whole.dng"), codes, cfa, BLACK)
             for method in METHODS[cfa]:
-                for threshold in WAVELET_THRESHOLDS:
-                    scores[f"{method}, wavelets {threshold or 'off'}"] = psnr(truth, libraw(whole, method, threshold))
+                for name, options in FILTERS[cfa].items():
+                    scores[f"{method}, {name}"] = psnr(truth, libraw(whole, method, options))
     return scores
 
 

@@ -22,7 +22,7 @@ from jdsr.files.raw_shot import MAIN_TEXTS
 from jdsr.files.raw_tags import Directory, Tag
 from jdsr.files.write import DEVELOP, CheckedFile
 
-BLACK, WHITE = 1024, 2**16 - 1  # codes below black keep the noise there
+WHITE = 2**16 - 1  # black is 0: darktable 4.2 and RawTherapee 5.9 misread any other in a linear DNG
 TILE = 512
 LARGEST_FILE, LONGEST_SIDE = 2**32 - 2**24, 64_000  # TIFF's offsets, and what LibRaw opens
 JPEG, YCBCR, LINEAR_RAW, D65, SRGB = 7, 6, 34892, 21, 2
@@ -89,7 +89,7 @@ def _picture_tags(pixels: np.ndarray, photometric: int) -> Directory:
 
 def _sensor_tags(codes: np.ndarray, mosaic: Mosaic) -> Directory:
     height, width, _ = codes.shape
-    tags = _tags(SHORT, BlackLevelRepeatDim=(1, 1), BlackLevel=(BLACK,) * 3, WhiteLevel=(WHITE,) * 3)
+    tags = _tags(SHORT, WhiteLevel=(WHITE,) * 3)
     tags |= _tags(LONG, DefaultCropOrigin=(0, 0), DefaultCropSize=(width, height))
     tags |= _tags(RATIONAL, DefaultScale=_fractions([max(mosaic.pixel_aspect, 1), max(1 / mosaic.pixel_aspect, 1)]))
     if opcodes := mosaic.opcodes.for_editors:

@@ -121,8 +121,7 @@ def _to_stored(prepared: Prepared) -> tuple[np.ndarray, float]:
     if mosaic.opcodes.gain_maps or mosaic.samples.dtype.kind == "f":
         gains, planes = site_gains(mosaic.tile, mosaic.levels), site_planes(prepared.values, len(mosaic.tile))
         peak = max(peak, *(plane.max() / gains[site] for site, plane in planes.items()))
-    scales = (dng.WHITE - dng.BLACK) / mosaic.levels.gains / peak
-    return np.column_stack([np.diag(scales), np.full(3, dng.BLACK + 0.5)]) / dng.WHITE, float(np.log2(peak))
+    return np.diag(1 / mosaic.levels.gains / peak), float(np.log2(peak))
 
 
 def _result_type(mosaic: Mosaic, kind: str | None) -> np.dtype:

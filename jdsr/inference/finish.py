@@ -48,14 +48,14 @@ def choose_window(light: np.ndarray, sees_below_black: bool, shown_white: float)
 class Finish:
     """Makes HWC pixels of a network's output: back to light, shrunk, through the matrix, and only then clipped.
 
-    A fourth column of `matrix` is an offset. `codes` is a table over its results from 0 to 1.
-    Tables stand in for the sRGB curve, whose powers are slow.
+    `codes` is a table over light from 0 to 1. Tables stand in for the sRGB curve, whose powers are slow.
     """
 
     def __init__(self, window: Window, shrink: int, matrix: np.ndarray, codes: np.ndarray) -> None:
         shares = srgb_to_linear(np.linspace(-OVERSHOOT, 1 + OVERSHOOT, round((1 + 2 * OVERSHOOT) * ENCODED_STEPS) + 1))
         self.light = (window.low + shares * (window.high - window.low)).astype(np.float32)
-        self.shrink, self.matrix, self.codes = shrink, matrix * (len(codes) - 1), codes
+        self.shrink, self.codes = shrink, codes
+        self.matrix = np.column_stack([matrix * (len(codes) - 1), np.full(3, 0.5)])  # the last column rounds
 
     def __call__(self, piece: Tensor) -> np.ndarray:
         planes, shrink = piece[0].numpy(), self.shrink

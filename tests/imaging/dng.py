@@ -1,5 +1,7 @@
 """Synthetic camera raws, of a chart whose true colours are known."""
 
+import struct
+
 import numpy as np
 import tifffile
 
@@ -84,6 +86,25 @@ def write_dng(path, codes, cfa="RGGB", black=BLACK, margins=(0, 0), orientation=
 
 def write_chart(path, size=(145, 193), cfa="RGGB", black=BLACK, clips_at=WHITE, **options):
     return write_dng(path, expose(camera_light(chart_light(*size)), cfa, black, clips_at), cfa, black, **options)
+
+
+def add_preview(path, pixels):
+    """Put a JPEG first and the samples below it, as cameras do."""
+    with tifffile.TiffFile(path) as file:
+        codes = file.asarray()
+        tags = [tag.astuple() for tag in file.pages.first.tags if tag.code in (271, 272, 274) or tag.code > 33_000]
+    sensor = [tag for tag in tags if tag[0] in (33421, 33422, 50713, 50714, 50717, 50829)]
+    with tifffile.TiffWriter(path) as file:
+        main = [tag for tag in tags if tag not in sensor]
+        file.write(pixels, subfiletype=1, subifds=1, extratags=main, compression="jpeg", rowsperstrip=len(pixels))
+        file.write(codes, photometric="cfa", subfiletype=0, extratags=sensor)
+
+
+def opcode_list(stage, *opcodes):
+    """The tag for opcodes that are each a number, a struct format and its values."""
+    parts = [(number, struct.pack(f">{layout}", *values)) for number, layout, *values in opcodes]
+    listed = b"".join(struct.pack(">4I", number, 0x01030000, 1, len(part)) + part for number, part in parts)
+    return {1: 51008, 2: 51009, 3: 51022}[stage], 7, 4 + len(listed), struct.pack(">I", len(parts)) + listed
 
 
 def _rationals(values):

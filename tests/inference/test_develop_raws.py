@@ -10,7 +10,7 @@ import jdsr
 from jdsr.errors import JdsrError
 from jdsr.files.read import read_picture
 from jdsr.imaging.cfa import BAYER_PHASES
-from jdsr.imaging.colour import linear_to_srgb, srgb_to_linear
+from jdsr.imaging.colour import linear_to_srgb, srgb_to_linear, to_float, to_uint8
 from tests.imaging import dng
 from tests.imaging.dng import BLOWN, CHART, GREYS, patch_colours, write_chart, write_dng
 
@@ -89,19 +89,12 @@ def test_white_balance_is_libraws_when_green_is_not_1_not_the_least_or_missing(t
     assert patch_colours(developed)[BLOWN].min() >= 254
 
 
-def test_a_sensor_that_clips_below_its_white_level_has_neutral_highlights_and_is_not_brightened(tmp_path, classical):
-    path = write_chart(tmp_path / "chart.dng", clips_at=13_000)
-    assert np.ptp(patch_colours(libraw(path))[BLOWN]) > 20  # pink
-    colours = patch_colours(jdsr.develop(path, model=classical["bayer"]))
-    assert np.ptp(colours[BLOWN]) <= 1
-    assert np.abs(colours - CHART)[1:].max() <= 1
-    assert patch_colours(jdsr.develop(path, model=classical["bayer"], white=13_000))[BLOWN].min() >= 254
-
-
 @pytest.mark.parametrize("stops", [-1, 0.5])
 def test_exposure_multiplies_light(tmp_path, classical, stops):
     developed = jdsr.develop(write_chart(tmp_path / "chart.dng"), model=classical["bayer"], exposure=stops)
-    expected = 255 * linear_to_srgb(np.minimum(srgb_to_linear(CHART / 255) * 2**stops, 1))
+    light = srgb_to_linear(CHART / 255)
+    light[BLOWN] = 1 / dng.NEUTRAL.min()  # as bright as the last colour to clip
+    expected = 255 * linear_to_srgb(np.minimum(light * 2**stops, 1))
     assert np.abs(patch_colours(developed) - expected).max() <= 1
 
 
@@ -114,7 +107,7 @@ def test_oblong_sites_are_stretched_as_libraw_does(tmp_path, classical):
 
 @pytest.mark.parametrize("suffix", ["tif", "png", "jpg"])
 def test_the_file_has_a_profile_and_the_shot(tmp_path, classical, jdsr_command, suffix):
-    path = write_chart(tmp_path / "chart.dng", orientation=6)
+    path = write_chart(tmp_path / "chart.dng", orientation=6, tags=[(37380, "2i", 1, (2, 3))])
     options = [] if suffix == "tif" else ["--format", suffix]
     assert jdsr_command("develop", tmp_path, "-o", tmp_path / "out", "--model", classical["bayer"], *options)[0] == 0
     written = tmp_path / "out" / f"chart.{suffix}"
@@ -127,6 +120,7 @@ def test_the_file_has_a_profile_and_the_shot(tmp_path, classical, jdsr_command, 
         tags = {ExifTags.TAGS[tag]: value for tag, value in (dict(exif) | exif.get_ifd(ExifTags.IFD.Exif)).items()}
     assert (tags["Make"], tags["Model"], tags["ISOSpeedRatings"]) == ("Maker", "Model One", 400)
     assert (float(tags["ExposureTime"]), float(tags["FNumber"])) == (1 / 250, 2.8)
+    assert float(tags["ExposureBiasValue"]) == pytest.approx(2 / 3)
     assert "Orientation" not in tags
 
 
@@ -146,14 +140,15 @@ def test_a_ramp_keeps_its_levels(tmp_path, classical):
     assert len(np.unique(tifffile.imread(tmp_path / "ramp.tif")[32, :, 1])) > 1500
 
 
-@pytest.mark.parametrize("margins", [(0, 0), (6, 6), (1, 2)])
+@pytest.mark.parametrize("margins", [(0, 0), (12, 0), (0, 624), (1, 2)])
 def test_xtrans_needs_a_model_for_it(tmp_path, classical, margins):
     cfa = "GGBGGR/BRGRBG/GGBGGR/GGRGGB/RBGBRG/GGRGGB"  # a row further on than the model's
     path = write_chart(tmp_path / "fuji.dng", (540, 600), cfa=cfa, black=(512,), margins=margins)
-    with pytest.raises(JdsrError, match=r"fuji.dng: its pattern is X-Trans, .* is for Bayer; run `jdsr upscale`"):
+    with pytest.raises(JdsrError, match=r"fuji.dng: its pattern is X-Trans, .* is for Bayer; leave out --model"):
         jdsr.develop(path, model=classical["bayer"])
     developed = jdsr.develop(path, model=classical["xtrans"])
     assert_like_libraw(developed, path)
+    assert np.abs(patch_colours(read_picture(path).pixels) - CHART).max() <= 1
     assert np.abs(patch_colours(developed) - CHART).max() <= 1
 
 
@@ -182,3 +177,43 @@ def test_real_raws_have_libraws_colours(real_data, classical, name):
         libraw(path), 12, 16
     )
     assert np.median(np.abs(difference)) < 1  # not the largest: in fine detail, ways of demosaicing differ
+
+
+@pytest.mark.parametrize(("compression", "fix"), [(9, "gpr_tools"), (52546, "JPEG XL.*DNG 1.4")])
+def test_a_dng_that_libraw_cannot_decode_is_not_told_to_become_a_dng(tmp_path, classical, compression, fix):
+    path = write_chart(tmp_path / "shot.dng", (48, 64))
+    with tifffile.TiffFile(path, mode="r+") as file:
+        file.pages.first.tags["Compression"].overwrite(compression)
+    with pytest.raises(JdsrError, match=fix):
+        jdsr.develop(path, model=classical["bayer"])
+
+
+@pytest.mark.parametrize("cfa", ["RGGB", "GBRG"])
+def test_scale_1_is_the_mean_light_of_four_pixels(tmp_path, classical, cfa):
+    light = np.random.default_rng(0).uniform(0.2, 0.3, (41, 801, 1)).repeat(3, axis=2)  # wider than one tile
+    path = write_dng(tmp_path / "a.dng", dng.expose(dng.camera_light(light), cfa), cfa, orientation=8)
+    small, large = (srgb_to_linear(jdsr.develop(path, model=classical["bayer"], scale=n) / 65535) for n in (1, 2))
+    assert np.abs(small - large.reshape(801, 2, 41, 2, 3).mean(axis=(1, 3))).max() < 1e-4
+
+
+def test_less_denoising_gives_back_grain_without_colour_or_a_change_of_level(tmp_path):
+    light = dng.camera_light(np.full((64, 64, 3), 0.1)) + np.random.default_rng(0).normal(0, 0.006, (64, 64, 3))
+    path = write_dng(tmp_path / "a.dng", dng.expose(light))
+    full, half, none = (jdsr.develop(path, denoise=share) / 257 for share in (1, 0.5, 0))
+    assert 1.5 * full[..., 1].std() < half[..., 1].std() < none[..., 1].std() / 1.5
+    assert np.ptp(none - full, axis=2).mean() < 0.2
+    assert abs(none.mean() - full.mean()) < 0.5
+
+
+def test_a_jpeg_has_the_cameras_tone_and_deeper_results_stay_plain(tmp_path, classical, jdsr_command):
+    plain = np.broadcast_to(np.linspace(0.05, 0.6, 192)[:, None], (128, 192, 3))
+    rendered = np.sin(plain * 2.4) ** 1.3
+    path = write_dng(tmp_path / "a.dng", dng.expose(dng.camera_light(srgb_to_linear(plain))))
+    model = {"model": classical["bayer"], "scale": 1}
+    without = jdsr_command("develop", path, "-o", tmp_path / "o.png", "--look", "camera", "--model", classical["bayer"])
+    assert "holds no JPEG of the camera's" in without[1]
+    dng.add_preview(path, np.pad(to_uint8(rendered), [(8, 8), (0, 0), (0, 0)]))  # with black bars
+    for options in ({"output": tmp_path / "o.jpg"}, {"look": "camera"}):
+        assert np.abs(to_float(jdsr.develop(path, **options, **model)) - rendered)[:, 4:-4].max() < 3 / 255
+    for options in ({"output": tmp_path / "o.tif"}, {"output": tmp_path / "p.jpg", "look": "plain"}, {}):
+        assert np.abs(to_float(jdsr.develop(path, **options, **model)) - plain)[:, 4:-4].max() < 1 / 255

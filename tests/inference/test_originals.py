@@ -142,3 +142,38 @@ def test_results_of_0_2_0_are_known_and_other_programs_files_are_not(tmp_path, m
     Path("same filter.png").write_bytes(imagecodecs.png_encode(NOISE // 64, filter=imagecodecs.PNG.FILTER.UP))
     makers = {name: made_by(Path(name)) for name in files()}
     assert makers == {name: EITHER_COMMAND if name.startswith("ours") else None for name in makers}
+
+
+def test_a_dng_of_ours_is_passed_over_and_the_cameras_is_kept(tmp_path, command):
+    (tmp_path / "card").mkdir()
+    original = write_chart(tmp_path / "card/a.dng", (24, 32)).read_bytes()
+    assert "is an input" in command("develop card -o card --format dng --overwrite")[1]
+    assert command("develop card/a.dng -o card/b.dng")[0] == 0
+    status, messages = command("develop card -o out")
+    assert (status, "passed over, as made by jdsr: card/b.dng" in messages) == (0, True)
+    assert Path("card/a.dng").read_bytes() == original
+
+
+def test_no_picture_in_a_folder_is_passed_over_in_silence(tmp_path, command):
+    make(tmp_path, "card/a.jpg", "card/more/b.ico")
+    write_chart(tmp_path / "card/a.dng", (24, 32))
+    for name in ("a.xmp", ".hidden", "no suffix"):
+        Path("card", name).touch()
+    status, messages = command("develop card -o out")
+    assert (status, list(files("out"))) == (0, ["out/a.tif"])
+    assert "for another kind of file: card/a.jpg;" in messages
+    unknown = "not known as pictures by their names: card/more/b.ico, card/no suffix;"
+    assert unknown in messages and unknown in command("upscale card -o large")[1]
+
+
+def test_a_file_that_fails_at_any_stage_stops_no_other(tmp_path, command):
+    Path("card/blocked").mkdir(parents=True)
+    for name in ("a", "blocked/c", "e"):
+        write_chart(tmp_path / f"card/{name}.dng", (24, 32))
+    Path("card/b.dng").write_text("cut")
+    write_chart(tmp_path / "card/d.dng", (48, 48), cfa="XTRANS", black=(512,))
+    Path("out").mkdir()
+    Path("out/blocked").touch()
+    status, messages = command("develop card -o out")
+    assert (status, sorted(files("out"))) == (1, ["out/a.tif", "out/blocked", "out/e.tif"])
+    assert all(part in messages for part in ("b.dng: ", "c.tif: cannot be written", "is X-Trans", "3 of 5 files"))
