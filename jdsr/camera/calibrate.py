@@ -96,21 +96,24 @@ def _equalise_greens(light: np.ndarray, tile: np.ndarray) -> None:
 
 def _rebuild_highlights(light: np.ndarray, clipped: np.ndarray, colours: np.ndarray) -> None:
     """Raise each clipped site to what the other colours around it suggest, so that a highlight does not turn pink."""
+    reach = 1 if len(colours) == 2 else 2  # so far that even a corner has all three colours
+    around = np.ones((2 * reach + 1,) * 2, np.uint8)
     for top in range(0, len(light), STRIP_ROWS):
         columns = np.flatnonzero(clipped[top : top + STRIP_ROWS].any(axis=0))
         if not len(columns):
             continue
-        window = np.s_[max(top - 1, 0) : top + STRIP_ROWS + 1, max(columns[0] - 1, 0) : columns[-1] + 2]
+        rows = slice(max(top - reach, 0), top + STRIP_ROWS + reach)
+        window = rows, slice(max(columns[0] - reach, 0), columns[-1] + reach + 1)
         values, lost = light[window], clipped[window]
         places = (
             (np.arange(side) + part.start) % len(colours) for side, part in zip(values.shape, window, strict=True)
         )
         kinds = colours.astype(np.uint8)[np.ix_(*places)]
         sites = lost.copy()
-        sites[: top - window[0].start] = sites[top - window[0].start + STRIP_ROWS :] = False
+        sites[: top - rows.start] = sites[top - rows.start + STRIP_ROWS :] = False
         # The brightest of each colour among the adjacent sites, and whether any of them is clipped.
-        near = np.stack([cv2.dilate(values * (kinds == kind), None)[sites] for kind in range(3)]).clip(min=0)
-        near_lost = sum(cv2.dilate((lost & (kinds == kind)).view(np.uint8), None)[sites] for kind in range(3))
+        near = np.stack([cv2.dilate(values * (kinds == kind), around)[sites] for kind in range(3)]).clip(min=0)
+        near_lost = sum(cv2.dilate((lost & (kinds == kind)).view(np.uint8), around)[sites] for kind in range(3))
         own = near[kinds[sites], np.arange(near.shape[1])]
         # From warm light to cold, one colour stays near the geometric mean of the others. With two lost, take grey.
         guess = np.where(near_lost == 1, np.sqrt(near.prod(axis=0) / own), near.max(axis=0))

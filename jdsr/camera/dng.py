@@ -64,20 +64,22 @@ def write_dng(path: Path, codes: np.ndarray, mosaic: Mosaic, stops: float, previ
 
 def _write_tiles(file: BinaryIO, codes: np.ndarray) -> Directory:
     """As lossless JPEG, the one compression of integers that every reader of DNGs knows."""
+    # Sides are multiples of 16. LibRaw misreads a single tile, and one that is wider than the picture.
+    down, across = (int(np.clip(side // 16 * 16, 16, TILE)) for side in (codes.shape[0] // 2, codes.shape[1]))
 
     def encode(corner: tuple[int, int]) -> bytes | bytearray:
-        tile = codes[corner[0] : corner[0] + TILE, corner[1] : corner[1] + TILE]
-        whole = np.pad(tile, [(0, TILE - tile.shape[0]), (0, TILE - tile.shape[1]), (0, 0)], "edge")
+        tile = codes[corner[0] : corner[0] + down, corner[1] : corner[1] + across]
+        whole = np.pad(tile, [(0, down - tile.shape[0]), (0, across - tile.shape[1]), (0, 0)], "edge")
         options: dict = {"lossless": True, "predictor": 1, "bitspersample": 16}
         return imagecodecs.jpeg8_encode(whole, colorspace="rgb", outcolorspace="rgb", **options)
 
-    corners = [(top, left) for top in range(0, codes.shape[0], TILE) for left in range(0, codes.shape[1], TILE)]
+    corners = [(top, left) for top in range(0, codes.shape[0], down) for left in range(0, codes.shape[1], across)]
     offsets, lengths = [], []
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         for encoded in pool.map(encode, corners):
             offsets.append(file.tell())
             lengths.append(file.write(encoded))
-    return _tags(LONG, TileWidth=TILE, TileLength=TILE, TileOffsets=tuple(offsets), TileByteCounts=tuple(lengths))
+    return _tags(LONG, TileWidth=across, TileLength=down, TileOffsets=tuple(offsets), TileByteCounts=tuple(lengths))
 
 
 def _picture_tags(pixels: np.ndarray, photometric: int) -> Directory:

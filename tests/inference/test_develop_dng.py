@@ -44,10 +44,18 @@ def test_libraw_makes_of_it_what_it_makes_of_the_original(tmp_path, classical, o
     assert ours.shape == codes.shape == (scale * theirs.shape[0], scale * theirs.shape[1], 3)
     assert np.abs(patch_colours(ours, *grid) - patch_colours(theirs, *grid)).max() <= 1
     with rawpy.imread(str(tmp_path / "out.dng")) as raw:
-        assert np.array_equal(np.sort(raw.raw_image[..., :3], axis=None), np.sort(codes, axis=None))  # lossless
         preview = np.asarray(Image.open(io.BytesIO(raw.extract_thumb().data)))
     assert np.abs(patch_colours(preview) - CHART).max() <= 3
     assert (tmp_path / "out.dng").stat().st_size < codes.nbytes
+
+
+@pytest.mark.parametrize("size", [(24, 24), (32, 32), (32, 40), (64, 1030), (1100, 30)])
+def test_libraw_reads_the_very_codes_however_they_are_tiled(tmp_path, classical, size):
+    mosaic = np.random.default_rng(0).integers(0, 1000, size).astype(np.uint16)
+    levels = {"cfa": "RGGB", "encoding": "linear", "black": 0, "white": 1023, "white_balance": (2, 1, 2)}
+    codes = jdsr.develop(mosaic, tmp_path / "out.dng", model=classical["bayer"], scale=1, **levels)
+    with rawpy.imread(str(tmp_path / "out.dng")) as raw:
+        assert np.array_equal(raw.raw_image[..., :3], codes)
 
 
 def test_highlights_and_colours_outside_srgb_are_kept(tmp_path, to_dng):
@@ -112,7 +120,7 @@ def test_the_shot_the_lens_and_the_place_are_kept_but_a_finished_picture_has_no_
     source = shot_with_place(tmp_path / "a.dng", order)
     _, tags = stored(to_dng(source))
     assert (tags["Model"], tags["GPSTag"]["GPSLatitude"]) == ("Model One", (48, 1, 12, 1, 61, 2))
-    assert (tags["ExifTag"]["LensModel"], tags["ExifTag"]["ExposureBiasValue"]) == ("Zoom é", (-1, 2))
+    assert (tags["ExifTag"]["LensModel"], tags["ExifTag"]["ExposureBiasValue"]) == ("Zoom é".encode(), -0.5)
     assert tags["ExifTag"]["ExposureTime"] == (1, 250) and "MakerNote" not in tags["ExifTag"]
     jdsr.develop(source, tmp_path / "out.jpg")
     assert IFD.GPSInfo not in Image.open(tmp_path / "out.jpg").getexif()

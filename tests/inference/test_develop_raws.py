@@ -83,7 +83,9 @@ def test_every_orientation_is_libraws(tmp_path, classical, orientation):
 
 @pytest.mark.parametrize("neutral", [dng.NEUTRAL * 2.2, (1.3, 1, 0.4), None])
 def test_white_balance_is_libraws_when_green_is_not_1_not_the_least_or_missing(tmp_path, classical, neutral):
-    path = write_chart(tmp_path / "chart.dng", neutral=neutral)
+    light = dng.chart_light(145, 193)
+    dim = np.where(light < 4, light / 3, light)  # LibRaw clips a colour that the gains lift above 1, and we do not
+    path = write_dng(tmp_path / "chart.dng", dng.expose(dng.camera_light(dim)), neutral=neutral)
     developed = jdsr.develop(path, model=classical["bayer"])
     assert_like_libraw(developed, path)
     assert patch_colours(developed)[BLOWN].min() >= 254
