@@ -6,29 +6,39 @@ import numpy as np
 from jdsr.camera.mosaic import site_planes
 
 RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
-STANDS_OUT = 3  # times the spread of its surroundings, which noise does not reach
+OFFSETS = np.delete(np.mgrid[-2:3, -2:3].reshape(2, -1), 12, axis=1)  # of the 24 sites around one
+ADJACENT = (np.abs(OFFSETS).sum(axis=0) == 1)[:, None]
+STANDS_OUT = 1.5  # times the largest spread of any colour around it
+SPILL = 0.1  # the share of its step by which real detail moves the adjacent sites, at least
 LEAST_STEP = 0.02  # in the square root of light
 DARK = 0.002  # keeps the square root from magnifying noise at black
 AT_ONCE = 50_000  # sites, to bound the memory of their surroundings
 
 
 def find_bad_sites(light: np.ndarray, colours: np.ndarray) -> np.ndarray:
-    """(count, 2) places of sites that differ far more from their colour's neighbours than any neighbours do.
+    """(count, 2) places of sites that stand out from their colour's neighbours, and take no adjacent site along.
 
-    A lens spreads even a star over the adjacent sites, so real detail does not.
+    A lens spreads even a star over the adjacent sites, so real detail does.
     """
     suspects = _suspects(light, len(colours))
-    found = [np.empty((0, 2), int)]
-    for start in range(0, len(suspects), AT_ONCE):
-        sites = suspects[start : start + AT_ONCE]
-        around, kinds = _surroundings(light, colours, sites)
-        around, own = (np.sqrt(np.maximum(values, 0) + DARK) for values in (around, light[tuple(sites.T)]))
-        highest = np.stack([np.where(kinds == kind, around, -np.inf).max(axis=0) for kind in range(colours.max() + 1)])
-        lowest = np.stack([np.where(kinds == kind, around, np.inf).min(axis=0) for kind in range(colours.max() + 1)])
-        alike = colours[tuple(sites.T % len(colours))], np.arange(len(sites))
-        step = np.maximum(own - highest[alike], lowest[alike] - own)
-        found.append(sites[np.isfinite(step) & (step > STANDS_OUT * (highest - lowest).max(axis=0) + LEAST_STEP)])
-    return np.concatenate(found)
+    batches = np.split(suspects, range(AT_ONCE, len(suspects), AT_ONCE))
+    return np.concatenate([sites[_are_bad(light, colours, sites)] for sites in batches])
+
+
+def _are_bad(light: np.ndarray, colours: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    around, kinds = _surroundings(light, colours, sites)
+    around, own = (np.sqrt(np.maximum(values, 0) + DARK) for values in (around, light[tuple(sites.T)]))
+    step, spread, rise = np.zeros((3, len(sites)), np.float32)
+    for kind in range(colours.max() + 1):
+        alike = kinds == kind
+        highest, lowest = np.where(alike, around, -np.inf).max(axis=0), np.where(alike, around, np.inf).min(axis=0)
+        spread = np.maximum(spread, highest - lowest)
+        is_own = (colours[tuple(sites.T % len(colours))] == kind) & alike.any(axis=0)
+        step[is_own] = (own - own.clip(lowest, highest))[is_own]
+        farther = alike & ~ADJACENT
+        level = (around * farther).sum(axis=0) / farther.sum(axis=0).clip(min=1)
+        rise += ((around - level) * (alike & ADJACENT)).sum(axis=0) / 4
+    return (np.abs(step) > STANDS_OUT * spread + LEAST_STEP) & (rise * np.sign(step) < SPILL * np.abs(step))
 
 
 def fill_in(light: np.ndarray, colours: np.ndarray, sites: np.ndarray) -> None:
@@ -48,16 +58,15 @@ def _suspects(light: np.ndarray, period: int) -> np.ndarray:
         if min(view.shape) > 2:
             plane = np.ascontiguousarray(view)
             highest, lowest = cv2.dilate(plane, RING), cv2.erode(plane, RING)
-            # Twice the distance from the middle of their range, against four times that range.
-            odd = cv2.absdiff(plane * 2, highest + lowest) > 4 * cv2.subtract(highest, lowest)
+            # Twice the distance from the middle of their range, against three times that range.
+            odd = cv2.absdiff(plane * 2, highest + lowest) > 3 * cv2.subtract(highest, lowest)
             found.append(np.column_stack(np.divmod(np.flatnonzero(odd), plane.shape[1])) * period + site)
     return np.concatenate(found)
 
 
 def _surroundings(light: np.ndarray, colours: np.ndarray, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The light and the colours of the 24 sites around each, as (24, count). Beyond the edge, the colour is -1."""
-    offsets = np.delete(np.mgrid[-2:3, -2:3].reshape(2, -1), 12, axis=1)
-    rows, columns = offsets[:, :, None] + sites.T[:, None]
+    rows, columns = OFFSETS[:, :, None] + sites.T[:, None]
     inside = (rows >= 0) & (rows < light.shape[0]) & (columns >= 0) & (columns < light.shape[1])
     kinds = np.where(inside, colours[rows % len(colours), columns % len(colours)], -1)
     return light[rows * inside, columns * inside], kinds
