@@ -18,7 +18,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
     try:
         yield partial
-        with partial.open("rb") as written:
+        with partial.open("r+b") as written:  # Windows syncs only a file that is open for writing
             os.fsync(written.fileno())
         partial.replace(path)
     except OSError as error:

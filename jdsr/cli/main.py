@@ -3,7 +3,9 @@
 import argparse
 import importlib
 import sys
+from pathlib import Path
 
+from jdsr.base.device import DEVICES, on_device
 from jdsr.base.process import collect_rarely
 from jdsr.errors import short_errors
 
@@ -16,6 +18,7 @@ COMMANDS = {
     "check": ("project", "check every profile in params.yaml"),
     "clean": ("clean", "list what only takes room on the disk, or delete it"),
     "train": ("train", "train one experiment without Ray, alone or under torchrun"),
+    "selftest": ("selftest", "check that this machine's GPU computes rightly, and time it"),
     "study": ("study", "train one experiment under many settings and seeds, and make one table"),
     "score": ("score", "score a model, or another tool's output, against ground truth"),
     "register": ("registry", "register a trained experiment in MLflow"),
@@ -25,6 +28,7 @@ COMMANDS = {
     "export": ("apply", "write a model as ONNX"),
     "ui": ("registry", "open MLflow's web interface, for this machine alone"),
 }
+COMPUTING = ("develop", "upscale", "score", "train", "selftest")  # these take --device
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -37,7 +41,17 @@ def main(argv: list[str] | None = None) -> int:
             module = importlib.import_module(f"jdsr.cli.{home}")
             getattr(module, f"{name}_options")(command)
             command.set_defaults(run=getattr(module, f"run_{name}"))
+            if name in COMPUTING:
+                command.add_argument("--device", choices=DEVICES, help="default: runtime.device, or a GPU if any")
     arguments = parser.parse_args(argv or ["--help"])
     collect_rarely()
-    with short_errors():
+    with short_errors(), on_device(_device(arguments)):
         return arguments.run(arguments) or 0
+
+
+def _device(arguments: argparse.Namespace) -> str | None:
+    if "device" not in arguments or arguments.device or not Path("params.yaml").is_file():
+        return vars(arguments).get("device")
+    from jdsr.project.device import device_here
+
+    return device_here()

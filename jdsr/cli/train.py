@@ -10,6 +10,7 @@ def train_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run_train(arguments: argparse.Namespace) -> None:
+    from jdsr.base.device import describe_device
     from jdsr.errors import JdsrError
     from jdsr.project.experiments import read_request
     from jdsr.settings import Params
@@ -34,6 +35,7 @@ def run_train(arguments: argparse.Namespace) -> None:
             return
 
         def launch(job: Job, tell: Listener) -> None:
+            print(f"{name}: training on {describe_device(worker.device)}, in {worker.world} process(es)", flush=True)
             worker.from_first_rank(job.run)
             job.train(worker, root, tell)
 

@@ -8,7 +8,7 @@ patches/summary.json    patch size, counts    patches/index.npy     (training pi
 """
 
 import hashlib
-import resource
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -113,7 +113,7 @@ class Dataset:
                 self.task.check_fit(steps)
             except ValueError as error:
                 raise JdsrError(f"{self.folder}: {error}") from None
-            self._chains[key] = Chain(steps, scale, "degradations")
+            self._chains[key] = Chain(steps, scale, "degradations", self.task.sees_below_black)
         return self._chains[key]
 
     def window(
@@ -221,6 +221,10 @@ def fingerprint(pictures: list[StoredPicture]) -> str:
 @cache
 def _open_array_limit() -> int:
     """Each mapped array holds a file descriptor, and the usual soft limit is far below a large dataset."""
+    if sys.platform == "win32":  # where a mapping holds a handle, of which there are millions
+        return MAX_OPEN_ARRAYS
+    import resource
+
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 4 * MAX_OPEN_ARRAYS if hard == resource.RLIM_INFINITY else min(4 * MAX_OPEN_ARRAYS, hard)
     if 0 <= soft < wanted:

@@ -60,15 +60,16 @@ class Light:
             return LINEAR_BYTES.take(self.pixels)
         return srgb_to_linear(to_float(self.pixels)) if linear else linear_to_srgb(self.pixels)
 
-    def finished(self, margin: int) -> np.ndarray:
+    def finished(self, margin: int, black: float = 0) -> np.ndarray:
         inside = slice(margin, -margin or None)
-        return Light(self.pixels[inside, inside], self.linear).seen_as(linear=False).clip(0, 1)
+        return Light(self.pixels[inside, inside], self.linear).seen_as(linear=False).clip(black, 1)
 
 
 class Chain:
     """Loaded steps. Making one runs the user's files, so a task that was read from weights never gets one."""
 
-    def __init__(self, steps: Sequence[Degradation], scale: int, where: str) -> None:
+    def __init__(self, steps: Sequence[Degradation], scale: int, where: str, below_black: bool = False) -> None:
+        self.black = -1 if below_black else 0
         self.scale, self.margin = scale, max(MARGIN, math.ceil(TRUTH_MARGIN / scale)) if steps else 0
         self.shrinks = any(step.shrinks for step in steps)
         self.steps = [(step, _load(step, scale, f"{where}.{number}")) for number, step in enumerate(steps)]
@@ -92,7 +93,7 @@ class Chain:
             elif step.target:
                 random.bit_generator.state = state
                 target = Light(function(target.seen_as(step.linear), random), step.linear)
-        return given.finished(margin), target.finished(margin * self.scale)
+        return given.finished(margin, self.black), target.finished(margin * self.scale)
 
 
 def _load(step: Degradation, scale: int, where: str) -> Callable[[np.ndarray, np.random.Generator], np.ndarray]:

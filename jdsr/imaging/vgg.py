@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from torch.nn import functional
 
+from jdsr.base.device import current_device
 from jdsr.base.layout import in_workspace
 from jdsr.errors import JdsrError
 
@@ -57,7 +58,7 @@ class Lpips:
 
     def __init__(self, weights: str | None = None) -> None:
         self.heads = _read_heads(weights)  # first, since lacking them would waste the download
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device = current_device()
         self.features = VggFeatures(weights).to(self.device)
 
     @torch.no_grad()

@@ -1,18 +1,23 @@
 """Running a network on a picture of any size: in colour, on the best device, and in tiles that leave no trace."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from jdsr.base.device import current_device
 from jdsr.errors import JdsrError
 from jdsr.imaging.colour import LUMA_GAIN, luma, quantise
 from jdsr.models.classical import ENLARGE_HALO, Enlarge, pad_periodic
 from jdsr.models.network import Geometry, Network, to_array, to_tensor
+
+LEAST_TILE = 16
 
 # Classical or learned: float NCHW observations (a one-channel mosaic, or RGB) to enlarged float NCHW pictures.
 Method = Callable[[Tensor], Tensor]
@@ -55,8 +60,18 @@ def _spans(length: int, tile: int, multiple: int) -> list[tuple[int, int]]:
     return [(start, min(start + step, length)) for start in range(0, length, step)]
 
 
-def best_device() -> torch.device:
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """A GPU's default, TF32, has 11 bits: too few for 16-bit pictures, or for tiles that agree."""
+    operations: list[Any] = [torch.backends.cudnn.conv, torch.backends.cuda.matmul]  # type: ignore[attr-defined]
+    before = [each.fp32_precision for each in operations]
+    try:
+        for each in operations:
+            each.fp32_precision = "ieee"
+        yield
+    finally:
+        for each, precision in zip(operations, before, strict=True):
+            each.fp32_precision = precision
 
 
 def colour_geometry(network: Network) -> Geometry:
@@ -71,16 +86,16 @@ class Restorer:
     """Takes mosaics or RGB on the CPU and gives RGB there, unclipped. A luma network's chroma is bicubic."""
 
     def __init__(self, network: Network, device: torch.device | None = None, tile: int | None = None) -> None:
-        self.device = device or best_device()
+        self.device = device or current_device()
         self.network = network.to(self.device).eval()
         self.task = network.task
         self.geometry = colour_geometry(network)
         self.tile = tile or network.geometry.tile
+        self.too_large = sys.maxsize  # the side of a window for which the device had no room
         self.enlarge = Enlarge(self.task.scale).to(self.device)
 
     def __call__(self, observed: Tensor) -> Tensor:
-        count, _, height, width = observed.shape
-        return assemble(self.pieces(observed), (count, 3, height * self.task.scale, width * self.task.scale))
+        return assemble(self.pieces(observed), self._shape_of(observed))
 
     def pieces(self, observed: Tensor) -> Iterator[tuple[int, int, Tensor]]:
         """The result as (top, left, piece), for callers that cannot hold all of it as floats."""
@@ -88,16 +103,26 @@ class Restorer:
 
     @torch.no_grad()
     def _restore(self, observed: Tensor) -> Tensor:
-        # cuDNN's default, TF32, has 11 bits: too few for 16-bit pictures, or for tiles that agree.
-        with (
-            torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if self.device.type == "cuda" else nullcontext()
-        ):
+        """A window that the device has no room for is cut into tiles in its turn, and so are all later ones."""
+        side = max(observed.shape[2:])
+        if side < self.too_large:
             try:
-                return self._in_colour(observed)
-            except RuntimeError as error:  # on a CPU, torch has no class for it
-                if isinstance(error, torch.OutOfMemoryError) or "can't allocate" in str(error):
-                    raise MemoryError from None
-                raise
+                with full_precision() if self.device.type == "cuda" else nullcontext():
+                    return self._in_colour(observed)
+            except RuntimeError as error:  # only CUDA has a class for it
+                if not any(words in str(error) for words in ("out of memory", "can't allocate")):
+                    raise
+            self.too_large = side
+        halo, step = self.geometry.halo, self.geometry.step
+        tile = 0 if halo is None else min(side // 2, self.too_large - 1 - 2 * (halo + step) - step) // step * step
+        if tile < LEAST_TILE:
+            raise MemoryError
+        pieces = restore_tiles(self._restore, observed, self.geometry, self.task.period, tile)
+        return assemble(pieces, self._shape_of(observed))
+
+    def _shape_of(self, observed: Tensor) -> tuple[int, ...]:
+        count, _, height, width = observed.shape
+        return count, 3, height * self.task.scale, width * self.task.scale
 
     def _in_colour(self, observed: Tensor) -> Tensor:
         if self.task.channels == "rgb":

@@ -105,6 +105,6 @@ class PackedInterpolate(nn.Module):
 def _filter(pictures: Tensor, kernels: Tensor, stride: int = 1, groups: int = 1) -> Tensor:
     if not torch.is_autocast_enabled("cuda") and not torch.is_autocast_enabled("cpu"):
         return functional.conv2d(pictures, kernels, stride=stride, groups=groups)
-    # bfloat16 has 8 bits of precision: enough for a learned residual, too few for the picture under it.
+    # Half precision is enough for a learned residual, but would round the picture under it.
     with torch.autocast(pictures.device.type, enabled=False):
         return functional.conv2d(pictures, kernels, stride=stride, groups=groups)

@@ -1,7 +1,9 @@
 """Our small network for every task: residual blocks on the packed input, added to classical interpolation."""
 
+import math
 from typing import Literal
 
+import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
@@ -17,6 +19,7 @@ class CompactArchitecture(Settings):
     width: int = Field(64, ge=1, le=1024)
     blocks: int = Field(5, ge=0, le=128)
     activation: Literal["relu", "abs"] = "relu"  # at the rates that SOAP allows, many ReLUs die; abs cannot
+    cell: int | None = Field(None, ge=1)  # the side of the input pixels that share features; null is the CFA's period
 
 
 class Abs(nn.Module):
@@ -31,16 +34,20 @@ class Compact(Network):
     def __init__(self, architecture: CompactArchitecture, task: Task) -> None:
         super().__init__(architecture, task)
         width, period = architecture.width, task.period
-        self.period, self.zoom = period, period * task.scale
-        self.head = Conv3x3(task.input_channels * period**2, width)
+        cell = architecture.cell or period
+        if period % cell:
+            raise ValueError(f"cell must divide the CFA's period, which is {period}")
+        self.period, self.cells, self.zoom = period, period // cell, period * task.scale
+        # Each cell of the pattern lies among other colours, so each has its own first filters.
+        self.head = Conv3x3(task.input_channels * period**2, width * self.cells**2)
         activation = Abs() if architecture.activation == "abs" else nn.ReLU(inplace=True)
         self.blocks = nn.ModuleList(
             nn.Sequential(Conv3x3(width, width), activation, Conv3x3(width, width)) for _ in range(architecture.blocks)
         )
-        self.tail = Conv3x3(width, task.output_channels * self.zoom**2)
+        self.tail = Conv3x3(width, task.output_channels * (cell * task.scale) ** 2)
         start_at_zero(self.tail)
         self.skip = PackedInterpolate(task)
-        reach = max(2 + 2 * architecture.blocks, self.skip.reach)
+        reach = max(1 + math.ceil((1 + 2 * architecture.blocks) / self.cells), self.skip.reach)
         self.geometry = Geometry(multiple=period, halo=period * reach, tile=TILE * min(period, 2))
 
     def grow_from(self, smaller: Network) -> bool:
@@ -58,9 +65,13 @@ class Compact(Network):
     def forward(self, observed: Tensor) -> Tensor:
         packed = functional.pixel_unshuffle(observed, self.period)
         features = self.head(centred(packed))
+        interpolated, zoom = self.skip(packed), self.zoom // self.cells
+        if self.cells > 1:
+            features = functional.pixel_shuffle(features, self.cells).contiguous(memory_format=torch.channels_last)
+            interpolated = functional.pixel_unshuffle(functional.pixel_shuffle(interpolated, self.zoom), zoom)
         for block in self.blocks:
             features = block(features).add_(features)
-        return functional.pixel_shuffle(self.skip(packed).add_(self.tail(features), alpha=RESIDUAL_GAIN), self.zoom)
+        return functional.pixel_shuffle(interpolated.add_(self.tail(features), alpha=RESIDUAL_GAIN), zoom)
 
 
 NETWORK = Compact

@@ -22,6 +22,13 @@ class LpcnArchitecture(Settings):
     skip: bool = False  # not in the paper: learn only what bicubic misses
 
 
+class Reshuffle(nn.ChannelShuffle):
+    """torch's own has no kernel for Apple's GPUs."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features.movedim(1, -1).unflatten(-1, (self.groups, -1)).mT.flatten(-2).movedim(-1, 1)
+
+
 class EncoderDecoder(nn.Module):
     """Each decoder layer undoes one encoder layer's stride, and adds that layer's input."""
 
@@ -62,7 +69,7 @@ class Lpcn(EnlargingNetwork):
             nn.PixelUnshuffle(pooling),
             nn.Conv2d(replicas, width, 3, padding=1, groups=replicas),
             nn.ReLU(),
-            nn.ChannelShuffle(replicas),
+            Reshuffle(replicas),
         )
         self.encoder_decoder = EncoderDecoder(width, strides)
         self.replica_output = nn.Sequential(Conv3x3(width, replicas), nn.PixelShuffle(pooling))

@@ -12,11 +12,18 @@ from jdsr.task import Task
 from jdsr.training.recipe import Recipe
 
 MAX_SATURATION = 2.5
-ORDER, PLACES, SAMPLE = range(3)  # independent streams of random numbers
+PATTERN_CANDIDATES, PATTERN_SIDE = 12, 64
+FINE = 0.25  # cycles an input pixel, above which a pattern aliases in a mosaic's colours
+ORDER, PLACES, SAMPLE, PATTERNS = range(4)  # independent streams of random numbers
+
+Patch = tuple[StoredPicture, int, int]  # with its corner, in input pixels
 
 
 class Batches(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
-    """`batches[step]` is one rank's share of the global batch: float NCHW inputs, targets, and their scale."""
+    """`batches[step]` is one rank's share of the global batch: float NCHW inputs, targets, and their scale.
+
+    With echoes, the index is that of a drawn batch, and its inputs have not passed the CFA yet: see feed.py.
+    """
 
     def __init__(self, dataset: Dataset, recipe: Recipe, rank: int = 0, world: int = 1) -> None:
         self._dataset, self._pictures, self.recipe = dataset, dataset.split("train"), recipe
@@ -24,24 +31,29 @@ class Batches(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
         self._order = (-1, np.empty(0, int))
         task = dataset.task
         self._phases = _phases(task.tile) if task.is_captured and task.cfa else None
+        self._task = task.model_copy(update={"cfa": None}) if recipe.echoes > 1 else task
         check_batches(task, recipe, "train")
 
     def __getitem__(self, step: int) -> tuple[Tensor, Tensor, int]:
-        recipe, task = self.recipe, self._dataset.task
+        recipe, task = self.recipe, self._task
         scale = task.scales[step % len(task.scales)]
         draws = np.random.default_rng([recipe.seed, PLACES, step])
         places = draws.random((recipe.batch, recipe.candidates, 2)).tolist()
         turns = draws.integers(8 if recipe.flips else 1, size=recipe.batch).tolist()
         recoloured = (draws.random(recipe.batch) < recipe.recolour).tolist()
+        patterned = (draws.random(recipe.batch) < recipe.patterns).tolist()
 
         size = self._dataset.patch_size
         side, chain = size // scale, self._dataset.chain(scale)
         inputs = np.empty((len(self.samples), side, side, task.input_channels), np.float32)
         targets = np.empty((len(self.samples), size, size, task.output_channels), np.float32)
         for row, sample in enumerate(self.samples):
-            first = (step * recipe.batch + sample) * recipe.candidates
-            found = [self._find(first + offset, place, scale) for offset, place in enumerate(places[sample])]
-            picture, top, left = max(found, key=lambda at: self._detail(scale, *at)) if found[1:] else found[0]
+            if patterned[sample]:
+                picture, top, left = self._with_pattern(
+                    np.random.default_rng([recipe.seed, PATTERNS, step, sample]), scale
+                )
+            else:
+                picture, top, left = self._with_detail(step * recipe.batch + sample, places[sample], scale)
             if self._phases:
                 top, left, turns[sample] = self._in_phase(picture, top, left, turns[sample])
             small, truth = self._dataset.window(picture, scale, top, left, side, side, chain.margin)
@@ -56,13 +68,37 @@ class Batches(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
             targets[row] = _turn(task.network_channels(to_float(truth)), turns[sample])
         return to_tensor(inputs), to_tensor(targets), scale
 
-    def _find(self, position: int, place: list[float], scale: int) -> tuple[StoredPicture, int, int]:
-        """The patch at a position in the endless sequence of shuffled epochs, with its corner in input pixels."""
-        patches = self._dataset.patches
-        epoch, offset = divmod(position, len(patches))
+    def _with_detail(self, number: int, places: list[list[float]], scale: int) -> Patch:
+        rows = (self._shuffled(number * len(places) + offset) for offset in range(len(places)))
+        found = [self._find(row, place, scale) for row, place in zip(rows, places, strict=True)]
+        return max(found, key=lambda at: self._detail(scale, *at)) if found[1:] else found[0]
+
+    def _with_pattern(self, random: np.random.Generator, scale: int) -> Patch:
+        """Of many patches, that with the highest peak among its fine frequencies. Foliage has detail, but no peak."""
+        from scipy.fft import rfft2  # on use: it is slow to import
+
+        rows = random.integers(len(self._dataset.patches), size=PATTERN_CANDIDATES)
+        found = [self._find(row, random.random(2).tolist(), scale) for row in rows]
+        whole = self._dataset.patch_size // scale
+        side = min(whole, PATTERN_SIDE)
+        middles = (
+            (picture, scale, top + (whole - side) // 2, left + (whole - side) // 2) for picture, top, left in found
+        )
+        greens = np.stack([self._green(*middle, side) for middle in middles])
+        window = np.hanning(side).astype(np.float32)
+        is_fine = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side)) > FINE
+        return found[np.abs(rfft2(greens * np.outer(window, window))[:, is_fine]).max(axis=1).argmax()]
+
+    def _shuffled(self, position: int) -> int:
+        """The row of the patch index at a position in the endless sequence of shuffled epochs."""
+        count = len(self._dataset.patches)
+        epoch, offset = divmod(position, count)
         if self._order[0] != epoch:
-            self._order = (epoch, np.random.default_rng([self.recipe.seed, ORDER, epoch]).permutation(len(patches)))
-        picture, top, left = patches[self._order[1][offset]].tolist()
+            self._order = (epoch, np.random.default_rng([self.recipe.seed, ORDER, epoch]).permutation(count))
+        return self._order[1][offset]
+
+    def _find(self, row: int, place: list[float], scale: int) -> Patch:
+        picture, top, left = self._dataset.patches[row].tolist()
         small, _ = self._dataset.pair(self._pictures[picture], scale)
         side = self._dataset.patch_size // scale
         last_top, last_left = small.shape[0] - side, small.shape[1] - side
@@ -85,17 +121,20 @@ class Batches(torch.utils.data.Dataset[tuple[Tensor, Tensor, int]]):
         return origin[0], origin[1], 0  # the pattern has no such symmetry, or the picture no room
 
     def _detail(self, scale: int, picture: StoredPicture, top: int, left: int) -> int:
-        side = self._dataset.patch_size // scale
+        green = self._green(picture, scale, top, left, self._dataset.patch_size // scale).astype(np.int16)
+        return int(np.abs(np.diff(green, axis=0)).sum() + np.abs(np.diff(green, axis=1)).sum())
+
+    def _green(self, picture: StoredPicture, scale: int, top: int, left: int, side: int) -> np.ndarray:
         small, truth = self._dataset.window(picture, scale, top, left, side, side)
         # A captured input's noise, or its pattern, would pass for detail.
-        green = to_uint8(to_float(truth[..., 1])) if self._dataset.task.is_captured else small[..., 1]
-        green = green.astype(np.int16)
-        return int(np.abs(np.diff(green, axis=0)).sum() + np.abs(np.diff(green, axis=1)).sum())
+        return to_uint8(to_float(truth[::scale, ::scale, 1])) if self._dataset.task.is_captured else small[..., 1]
 
 
 def check_batches(task: Task, recipe: Recipe, where: str) -> None:
     if task.is_captured and task.cfa and recipe.recolour:
         raise JdsrError(f"{where}.recolour: a captured mosaic cannot be given other colours; set it to 0")
+    if task.is_captured and task.cfa and recipe.echoes > 1:
+        raise JdsrError(f"{where}.echoes: a captured mosaic has another pattern once turned; set it to 1")
 
 
 def _turn(patch: np.ndarray, turn: int) -> np.ndarray:

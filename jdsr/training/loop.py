@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader
 
 from jdsr.datasets.store import Dataset
 from jdsr.errors import JdsrError
 from jdsr.imaging.scorer import Scorer
 from jdsr.models.network import Network
-from jdsr.training.batches import Batches
+from jdsr.training.feed import Feed
 from jdsr.training.learner import Learner
 from jdsr.training.recipe import Recipe
 from jdsr.training.record import Listener, Progress, Row
@@ -73,17 +72,10 @@ def train(
             tell(first)
     del state
 
-    loader = DataLoader(
-        Batches(dataset, recipe, worker.rank, worker.world),
-        batch_size=None,
-        sampler=range(journal.step, recipe.steps),
-        num_workers=worker.loaders,
-        pin_memory=worker.device.type == "cuda",
-    )
     began = time.monotonic() - journal.seconds
     saved_at = told_at = time.monotonic()
     pace = Pace(recipe.batch)
-    for batch in loader:
+    for batch in Feed(dataset, recipe, worker).from_step(journal.step):
         pace.got_batch()
         # For networks and losses that draw random numbers, such as those with dropout.
         _seed(worker.device, hash((recipe.seed, journal.step, worker.rank)))

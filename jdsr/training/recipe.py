@@ -29,7 +29,7 @@ class Recipe(Settings):
     revision: int = 0  # change it to train again after an edit that jdsr cannot see
     initial: Literal["random", "identity"] = "random"  # identity: the network begins as interpolation
     loss: tuple[Loss, ...] = (Loss(name="l1"),)  # one, or a list of them to sum
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # auto: bfloat16 on GPUs that have it
+    precision: Literal["auto", "float32", "float16", "bfloat16"] = "auto"  # auto: float16 on a GPU
 
     optimiser: Literal["adam", "soap"] = "adam"
     learning_rate: float = Field(1e-4, gt=0)
@@ -46,7 +46,9 @@ class Recipe(Settings):
 
     crops: Literal["grid", "random"] = "grid"
     candidates: int = Field(1, ge=1, le=16)  # draw this many patches for each sample and keep the most detailed
+    patterns: float = Field(0, ge=0, le=1)  # the share of samples chosen instead for fences, weaves and fine print
     flips: bool = False  # and transposes
+    echoes: int = Field(1, ge=1, le=8)  # how often each drawn batch is learnt from, turned another way each time
     recolour: float = Field(0, ge=0, le=1)  # the share of samples given other, stronger colours
 
     log_every: int = Field(100, ge=1)
@@ -72,6 +74,12 @@ class Recipe(Settings):
     def _check_start(self) -> Self:
         if self.start_partly and not self.start_from:
             raise ValueError("start_partly needs a start; add start_from, or remove start_partly")
+        return self
+
+    @model_validator(mode="after")
+    def _check_echoes(self) -> Self:
+        if self.echoes > 1 and not self.flips:
+            raise ValueError("each echo is a flip or transpose of its batch; set flips: true, or remove echoes")
         return self
 
     @model_validator(mode="after")

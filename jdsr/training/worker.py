@@ -12,13 +12,14 @@ import torch.distributed as dist
 from pydantic import Field, field_validator
 from torch import Tensor
 
+from jdsr.base.device import training_device
 from jdsr.base.layout import in_workspace
 from jdsr.base.process import reuse_freed_memory
 from jdsr.errors import JdsrError
 from jdsr.settings import Settings
 
 T = TypeVar("T")
-MAX_LOADERS = 4
+MAX_LOADERS = 8
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,10 @@ class Worker:
     world: int = 1
 
     def precision(self, asked: str) -> str:
+        """Not bfloat16, unless asked: most networks carry the picture itself, for which 8 bits are too few."""
         if asked != "auto":
             return asked
-        native = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        return "bfloat16" if native else "float32"
+        return "float16" if self.device.type == "cuda" else "float32"
 
     def add_up(self, values: Tensor) -> None:
         """Replace `values` on every rank by their sum over the ranks."""
@@ -80,7 +81,7 @@ class TrainRuntime(Settings):
         on_gpu = device.type == "cuda"
         torch.set_num_threads(cpus)
         torch.backends.cudnn.benchmark = on_gpu
-        torch.backends.cudnn.allow_tf32 = False  # what is not bfloat16 is there for its precision
+        torch.backends.cudnn.allow_tf32 = False  # what is not in half precision is there for its precision
         reuse_freed_memory()
         return Worker(
             device,
@@ -96,10 +97,10 @@ class TrainRuntime(Settings):
 @contextmanager
 def this_process(runtime: TrainRuntime) -> Iterator[Worker]:
     device = torch.device("cpu")
-    if runtime.device == "cuda" or (runtime.device is None and torch.cuda.is_available()):
+    if training_device() == "cuda":
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         if device.index >= torch.cuda.device_count():
-            raise JdsrError(f"runtime.train.device: there is no GPU {device.index}; start fewer processes, or set cpu")
+            raise JdsrError(f"there is no GPU {device.index}; start one process for each GPU, or use --device cpu")
         torch.cuda.set_device(device)
     if dist.is_torchelastic_launched():
         # The others wait while the first rank checks a large dataset, which can outlast torch's own limit.

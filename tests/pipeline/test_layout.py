@@ -9,7 +9,7 @@ from tests.helpers import ROOT
 STAGES = {name: stage.get("do", stage) for name, stage in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items()}
 LAYERS = [
     *("base", "imaging", "files", "camera", "models", "datasets", "cluster", "training", "inference"),
-    *("evaluation", "report", "tracking", "registry", "project", "cli"),
+    *("evaluation", "report", "tracking", "registry", "project", "selftest", "api", "cli"),
 ]
 
 
