@@ -22,7 +22,7 @@ runtime:
     cpus_per_worker: null  # null shares the cores out
     micro_batch: null  # samples in memory at once on each worker; null is its whole share of the batch
     compile: null  # torch.compile; null is on for GPUs
-    loaders: null  # processes that prefetch each worker's batches; null is up to 4 on a GPU and none on a CPU
+    loaders: null  # processes that prefetch each worker's batches; null is up to 8 on a GPU and none on a CPU
     storage: .jdsr/runs  # checkpoints; on a cluster, a folder that all nodes mount, or s3://BUCKET/PREFIX
     checkpoint_seconds: 300  # besides the checkpoint at each validation
     restarts: 10  # of the workers, after one has died
@@ -35,7 +35,7 @@ runtime:
 recipes:
   papers: &papers  # what the two papers share, and our choices where they are silent
     seed: 0
-    precision: auto  # ours: bfloat16 on GPUs that have it, else float32
+    precision: auto  # ours: float16 on a GPU, else float32
     optimiser: adam
     learning_rate: 0.0001
     betas: [0.9, 0.999]
@@ -93,6 +93,14 @@ recipes:
     weight_decay: 0.1
     warmup: 100
     average: 0.995
+  gpu: &gpu
+    <<: *hours
+    batch: 64
+    echoes: 8  # each drawn batch serves eight steps, turned another way each time
+    recolour: 0.1
+    average: 0.998
+    log_every: 500
+    validate_every: 4000
   two_cores: &two_cores {<<: *hours, validate_every: 2000}
   from_interpolation: &from_interpolation
     <<: *two_cores
@@ -447,68 +455,110 @@ profiles:
         train: {<<: *minutes}
         evaluate: {protocol: luma}
 
-  # The shipped models. docs/models.md says what goes into pictures/.
+  # The shipped models, from random weights on: minutes each on a GPU. docs/models.md says what goes into pictures/.
   compact: &compact
     name: compact
     demonstration: false
     datasets:
-      compact_x4:
-        sources: &compact_sources
-          div2k: {kind: folder, path: pictures/train/div2k, split: train}
-          div2k_71: {kind: folder, path: pictures/train/div2k, split: train, halvings: 0.5}
-          div2k_50: {kind: folder, path: pictures/train/div2k, split: train, halvings: 1}
-          div2k_35: {kind: folder, path: pictures/train/div2k, split: train, halvings: 1.5}
-          t91: {kind: folder, path: pictures/train/t91, split: train}
-          bsds: {kind: folder, path: pictures/train/bsds, split: train}
-          debian_35: {kind: folder, path: pictures/debian, split: train, halvings: 1.5}
-          debian_25: {kind: folder, path: pictures/debian, split: train, halvings: 2}
-          valid: {kind: folder, path: pictures/valid/div2k, split: valid}
-          valid_halved: {kind: folder, path: pictures/valid/div2k, split: valid, halvings: 1}
-          # Listing the test sets also drops their pictures from training: BSDS holds one of Set5.
-          Kodak24: {kind: folder, path: pictures/test/Kodak24, split: test}
-          Set5: {kind: folder, path: pictures/test/Set5, split: test}
-          Set14: {kind: folder, path: pictures/test/Set14, split: test}
-          BSD100: {kind: folder, path: pictures/test/BSD100, split: test}
-        task: {scale: 4, channels: rgb, shrink: bicubic}
-        patches:
-          size: 160
-          stride: 48
-          repeat: &compact_repeat {div2k_50: 2, div2k_35: 2, bsds: 3, t91: 4}  # detailed or varied, but small
-      compact_mosaics:
-        sources: *compact_sources
-        task: {scale: 2, cfa: RGGB, shrink: bicubic}
-        patches: {size: 160, stride: 48, repeat: *compact_repeat}
-      compact_noisy:
-        sources: *compact_sources
-        task:
+      camera_bayer:
+        sources: &camera_sources
+          <<: &open  # all openly licensed, and shrunk until they are sharp
+            clic_71: {kind: folder, path: pictures/CLIC2025, split: train, halvings: 0.5}
+            clic_50: {kind: folder, path: pictures/CLIC2025, split: train, halvings: 1}
+            cid22: {kind: folder, path: pictures/CID22/training, split: train}
+            gb82: {kind: folder, path: pictures/GB82, split: train}
+            budgie_35: {kind: folder, path: pictures/Budgie, split: train, halvings: 1.5}
+            budgie_25: {kind: folder, path: pictures/Budgie, split: train, halvings: 2}
+            debian_50: {kind: folder, path: pictures/Debian, split: train, halvings: 1}
+          valid: {kind: folder, path: pictures/CID22/validation, split: valid}
+        task: &camera
           scale: 2
           cfa: RGGB
-          shrink: bicubic
-          blur: 0.5  # the lens: a Gaussian's sigma in ground-truth pixels, in linear light
-          noise:  # in linear light, where white is 1; each sample draws one level between the least and the most
-            shot: [0.00001, 0.005]  # variance for each unit of light
-            read: [0.0001, 0.008]  # standard deviation in the dark
-        patches: {size: 160, stride: 48, repeat: *compact_repeat}
+          degradations:  # drawn anew for each sample; docs/degradations.md has the steps
+            - {name: camera_colours, probability: 0.9}
+            - {name: exposure, stops: [-4, 0]}
+            - {name: lens_blur, sigma: [0.3, 1.6]}
+            - {name: fringes, red: [-0.7, 0.7], blue: [-0.7, 0.7], probability: 0.4}
+            - {name: fringes, red: [-1.5, 1.5], blue: [-1.5, 1.5], probability: 0.2}
+            - {name: shrink, kernel: area, linear: true}  # square sites that gather light
+            - {name: sensor_noise, shot: [0.000004, 0.01], read: [0.00003, 0.015], white_balance: [1, 2.8]}
+        patches: &open_patches
+          size: 192
+          stride: 48
+          repeat: &open_repeat {clic_50: 2, cid22: 3, gb82: 3, budgie_35: 2, budgie_25: 2}
+      camera_xtrans: {sources: *camera_sources, task: {<<: *camera, cfa: xtrans}, patches: {<<: *open_patches}}
+      photo_x4:
+        sources: &photo_sources
+          <<: *camera_sources
+          clic: {kind: folder, path: pictures/CLIC2025, split: train}
+          screens: {kind: folder, path: pictures/GB82_screens, split: train}
+        task:
+          scale: 4
+          degradations:
+            - {name: lens_blur, sigma: [0.2, 2.4], probability: 0.2}
+            - &any_shrink {name: shrink, kernel: [bicubic, bicubic, lanczos, lanczos, area, bilinear, aliased]}
+            - &camera_noise {name: sensor_noise, shot: [0.00001, 0.0005], read: [0.0001, 0.002], probability: 0.1}
+            - &first_jpeg {name: jpeg, quality: [75, 98], chroma: [420, 422], probability: 0.08}
+            - &sharpened {name: sharpen, amount: [0.2, 1.2], sigma: [0.5, 1.5], probability: 0.3}
+            - &grain {name: gaussian_noise, sigma: [0, 0.015], grey: [true, false], probability: 0.1}
+            - &last_jpeg {name: jpeg, quality: [55, 98], chroma: [420, 420, 422, 444], probability: 0.5}
+            - &last_webp {name: webp, quality: [60, 95], probability: 0.08}
+            - quantise
+        patches: {<<: *open_patches, size: 256}
+      photo_x2:
+        sources: *photo_sources
+        task:
+          scale: 2
+          degradations: [{name: lens_blur, sigma: [0.2, 1.2], probability: 0.2}, *any_shrink, *camera_noise, *first_jpeg,
+                         *sharpened, *grain, *last_jpeg, *last_webp, quantise]
+        patches: {<<: *open_patches, size: 128}
+      benchmark_x4:
+        sources: &benchmark_sources
+          <<: *open
+          clic: {kind: folder, path: pictures/CLIC2025, split: train}
+          div2k: {kind: folder, path: pictures/DIV2K_train_HR, split: train}
+          div2k_71: {kind: folder, path: pictures/DIV2K_train_HR, split: train, halvings: 0.5}
+          div2k_50: {kind: folder, path: pictures/DIV2K_train_HR, split: train, halvings: 1}
+          div2k_25: {kind: folder, path: pictures/DIV2K_train_LR_bicubic/X4, split: train}
+          xiph: {kind: folder, path: pictures/Xiph, split: train}
+          xiph_71: {kind: folder, path: pictures/Xiph, split: train, halvings: 0.5}
+          valid: {kind: folder, path: pictures/DIV2K_valid_crops, split: valid}
+        task: {scale: 4, channels: rgb, shrink: bicubic}
+        patches: &benchmark_patches
+          size: 256
+          stride: 48
+          repeat: {<<: *open_repeat, cid22: 4, div2k_50: 2, div2k_25: 9, xiph_71: 2}  # detailed or varied, but small
+      benchmark_mosaics:
+        sources: *benchmark_sources
+        task: {scale: 2, cfa: RGGB, shrink: bicubic}
+        patches: {<<: *benchmark_patches}
     experiments:
+      compact_camera:
+        dataset: camera_bayer
+        network: &compact_network {file: jdsr/models/compact.py, width: 64, blocks: 12, activation: abs}
+        train: {<<: *gpu, steps: 16000, batch: 96}
+      compact_camera_xtrans:
+        dataset: camera_xtrans
+        network: {<<: *compact_network, cell: 2}
+        train: {<<: *gpu, steps: 8000, batch: 96}
+      compact_photo:
+        dataset: photo_x4
+        network: {<<: *compact_network}
+        train: {<<: *gpu, steps: 16000}
+        evaluate: {protocol: luma}
+      compact_photo_x2:
+        dataset: photo_x2
+        network: {<<: *compact_network, blocks: 8}
+        train: {<<: *gpu, steps: 10000}
+        evaluate: {protocol: luma}
       compact_x4:
-        dataset: compact_x4
-        network: {file: jdsr/models/compact.py, width: 48, blocks: 10, activation: abs}
-        train: {<<: *hours, steps: 17000, candidates: 3, recolour: 0.1, validation_crop: 768}
+        dataset: benchmark_x4
+        network: {<<: *compact_network}
+        train: {<<: *gpu, steps: 30000}
         evaluate: {protocol: luma}
       compact_joint:
-        dataset: compact_mosaics
-        network: {file: jdsr/models/compact.py, width: 64, blocks: 6, activation: abs}
-        train: {<<: *hours, steps: 22000, batch: 16, candidates: 3, recolour: 0.15, validation_crop: 768}
-      compact_camera:
-        dataset: compact_noisy
-        train:
-          <<: *hours
-          start_from: joint  # which also says what network this is
-          steps: 2000
-          learning_rate: 0.001
-          candidates: 1
-          recolour: 0.15
-          validate_every: 500
-          validation_crop: 768
+        dataset: benchmark_mosaics
+        network: {<<: *compact_network, blocks: 22}
+        train: {<<: *gpu, steps: 24000, batch: 48}
 
 active: *quick
