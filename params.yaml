@@ -107,8 +107,7 @@ recipes:
     initial: identity  # the network begins as interpolation, with no layer added
   trial: &trial {<<: *from_interpolation, learning_rate: 0.003, warmup: 20}
   pooling_trial: &pooling_trial {<<: *trial, layer_rates: {replica_output: 0.05}}
-  polish: &polish {<<: *two_cores, loss: mse, batch: 4, weight_decay: 0}
-  array_trial: &array_trial {<<: *trial, steps: 1200, batch: 8, layer_rates: {reconstruct.3: 0.1}}
+  array_trial: &array_trial {<<: *trial, steps: 1200, batch: 24, layer_rates: {reconstruct.3: 0.1}}
 
 profiles:
   # Both papers' networks, cut down to train in minutes, offline, on the photographs inside scikit-image.
@@ -277,7 +276,7 @@ profiles:
     demonstration: false
     datasets:
       mix_x4:
-        sources: &mix_x4_all
+        sources:
           <<: &mix_x4_sources
             <<: &mix
               div2k_quarter: {kind: folder, path: pictures/DIV2K_train_LR_bicubic/X4, split: train}
@@ -291,9 +290,8 @@ profiles:
             BSD100: {kind: folder, path: pictures/test/BSD100, split: test}
           Urban100: {kind: folder, path: pictures/test/Urban100, split: test}
         task: &mix_x4_task {scale: 4, channels: luma, shrink: bicubic}
-        patches: &mix_x4_patches {size: 96, stride: 48, repeat: {t91: 12, div2k_half: 2, clic_half: 2}}
-      mix_x4_wide: {sources: *mix_x4_all, task: {<<: *mix_x4_task}, patches: {<<: *mix_x4_patches, size: 192}}
-      mix_pooling: {sources: *mix_x4_sources, task: {<<: *mix_x4_task}, patches: {<<: *mix_x4_patches}}
+        patches: &mix_x4_patches {size: 192, stride: 48, repeat: {div2k_quarter: 2, t91: 12, div2k_half: 2, clic_half: 2}}
+      mix_pooling: {sources: *mix_x4_sources, task: {<<: *mix_x4_task}, patches: {<<: *mix_x4_patches, size: 96}}
       mix_bayer:
         sources:
           <<: &mix_mosaic_sources
@@ -302,7 +300,7 @@ profiles:
             McMaster: {kind: folder, path: pictures/test/McMaster, split: test}  # remove it if you do not have it
           large: {kind: folder, path: pictures/test/large, split: test, halvings: 1}
         task: &mix_mosaic {scale: 2, cfa: RGGB, shrink: progressive}
-        patches: &mix_patches {size: 72, stride: 48, repeat: {t91: 2, div2k_half: 2, clic_half: 2}}
+        patches: &mix_patches {size: 96, stride: 48, repeat: {t91: 2, div2k_half: 2, clic_half: 2}}
       mix_xtrans: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: xtrans}, patches: {<<: *mix_patches}}
       mix_quad_bayer: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: quad_bayer}, patches: {<<: *mix_patches}}
       mix_cygm: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: CYGM}, patches: {<<: *mix_patches}}
@@ -317,46 +315,35 @@ profiles:
         patches: {<<: *mix_patches, size: 48}
     experiments:
       # The x4 paper's Table 1.
-      lpcn_first:
-        dataset: mix_pooling
-        network: {<<: *lpcn_network}
-        train: {<<: *from_interpolation, steps: 16000, layer_rates: {replica_output: 0.05}}
-        evaluate: {protocol: luma}
       lpcn_cpu:
-        dataset: mix_x4_wide
-        train: {<<: *polish, start_from: lpcn_first, steps: 6500, learning_rate: 0.0002, layer_rates: {replica_output: 0.05}}
+        dataset: mix_x4
+        network: {<<: *lpcn_network}
+        train: {<<: *from_interpolation, steps: 6000, batch: 32, layer_rates: {replica_output: 0.05}}
         evaluate: {protocol: luma}
       lpcn_plus_cpu:
-        dataset: mix_x4_wide
-        network: {plus: true}
-        train:
-          <<: *polish
-          start_from: lpcn_cpu
-          steps: 300
-          learning_rate: 0.001
-          warmup: 10
-          # Factors on that rate. Only the second branch's own layers learn: steps on the shared ones lost more.
-          layer_rates: {fuse_replicas: 0, encoder_decoder: 0, replica_output: 0, mix: 0, whole_output: 0.05}
+        dataset: mix_x4
+        network: {<<: *lpcn_network, plus: true}
+        train: {<<: *from_interpolation, steps: 6000, batch: 16, layer_rates: {replica_output: 0.05, whole_output: 0.05, mix: 0.05}}
         evaluate: {protocol: luma}
       srcnn_cpu:
         dataset: mix_x4
         network: {<<: *srcnn}
-        train: {<<: *from_interpolation, steps: 12000, batch: 4, layer_rates: {layers.4: 0.1}}
+        train: {<<: *from_interpolation, steps: 4000, batch: 8, layer_rates: {layers.4: 0.1}}
         evaluate: {protocol: luma}
       espcn_cpu:
         dataset: mix_x4
         network: {<<: *espcn}
-        train: {<<: *two_cores, steps: 16000, learning_rate: 0.005, weight_decay: 0, layer_rates: {layers.4: 0.2}}
+        train: {<<: *two_cores, steps: 5000, batch: 24, learning_rate: 0.005, weight_decay: 0, layer_rates: {layers.4: 0.2}}
         evaluate: {protocol: luma}
       fsrcnn_cpu:
         dataset: mix_x4
         network: {<<: *fsrcnn}
-        train: {<<: *two_cores, steps: 12000, learning_rate: 0.005, weight_decay: 0, layer_rates: {layers.14: 0.05}}
+        train: {<<: *two_cores, steps: 5000, batch: 16, learning_rate: 0.005, weight_decay: 0, layer_rates: {layers.14: 0.05}}
         evaluate: {protocol: luma}
       rednet_cpu:
         dataset: mix_x4
         network: {<<: *rednet}
-        train: {<<: *two_cores, steps: 800, batch: 2, warmup: 20, layer_rates: {output: 0.2}}
+        train: {<<: *two_cores, steps: 2400, batch: 4, warmup: 20, layer_rates: {output: 0.2}}
         evaluate: {protocol: luma}
       # Its claim: the same encoder and decoder with and without lossless pooling, for steps that take as long.
       pooled_0:
@@ -393,17 +380,17 @@ profiles:
       srcnn_x2_bicubic:
         dataset: mix_x2_bicubic
         network: {<<: *srcnn_x2}
-        train: {<<: *from_interpolation, steps: 4000, batch: 8, layer_rates: {layers.4: 0.1}}
+        train: {<<: *from_interpolation, steps: 2000, batch: 32, layer_rates: {layers.4: 0.1}}
         evaluate: {protocol: luma}
       srcnn_x2_progressive:
         dataset: mix_x2_progressive
         network: {<<: *srcnn_x2}
-        train: {<<: *from_interpolation, steps: 4000, batch: 8, layer_rates: {layers.4: 0.1}}
+        train: {<<: *from_interpolation, steps: 2000, batch: 32, layer_rates: {layers.4: 0.1}}
         evaluate: {protocol: luma}
       joint_cpu:
         dataset: mix_bayer
-        network: {file: jdsr/models/joint.py, width: 64, blocks: 4}
-        train: {<<: *from_interpolation, steps: 14000, batch: 8, layer_rates: {reconstruct.3: 0.1}}
+        network: {file: jdsr/models/joint.py, width: 64, blocks: 12}
+        train: {<<: *from_interpolation, steps: 9000, batch: 48, layer_rates: {reconstruct.3: 0.1}}
         evaluate: {demosaicers: [demosaicnet], compare_with: [srcnn_x2_bicubic, srcnn_x2_progressive]}
       # Its other filter arrays.
       joint_xtrans:

@@ -21,7 +21,7 @@ from jdsr.training.record import Progress
 from jdsr.training.storage import Checkpoints, Folder
 from jdsr.training.worker import TrainRuntime, Worker
 
-CPU = Worker(torch.device("cpu"))
+CPU = Worker(torch.device("cpu"))  # the reference: without Winograd, which needs Numba, and is checked on a CPU
 BATCH, SIDE = 4, 24
 TOLERANCES = {"float32": 1e-3, "float16": 0.05, "bfloat16": 0.25}  # a wrong gradient is off by about 1
 
@@ -49,7 +49,7 @@ def guarded(check: str, rows: Iterator[Row]) -> Iterator[Row]:
 
 def gradient(name: str, worker: Worker, precision: str = "float32", steps: int = 1) -> tuple[Tensor, Learner]:
     """Of the last of some steps that are too small to matter, each on another batch. A rank takes its share."""
-    network = make_network(*SMALL[name])
+    network = make_network(*SMALL[name], direct=worker is CPU)
     recipe = Recipe.model_validate({"steps": steps, "batch": BATCH, "loss": "mse", "precision": precision})
     learner = Learner(network, recipe.model_copy(update={"learning_rate": 1e-12}), worker)
     for step in range(steps):
@@ -85,7 +85,7 @@ def soap(worker: Worker) -> Iterator[Row]:
     """By what it learns. Its bases are arbitrary where no gradient has reached, so its weights differ."""
     falls = []
     for each in (worker, CPU):
-        learner = Learner(make_network(*SMALL["compact"]), _recipe(precision="float32"), each)
+        learner = Learner(make_network(*SMALL["compact"], direct=each is CPU), _recipe(precision="float32"), each)
         batch, losses = make_batch(BAYER, BATCH, SIDE), []
         for step in range(45):
             learner.step(step, *batch)

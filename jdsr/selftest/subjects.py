@@ -14,19 +14,19 @@ from jdsr.task import Task
 
 BAYER, LUMA = Task(scale=2, cfa="RGGB"), Task(scale=4, channels="luma")
 SMALL: dict[str, tuple[str, Task, dict[str, Any]]] = {
-    "joint": ("joint", BAYER, {"width": 16, "blocks": 2}),
-    "lpcn": ("lpcn", LUMA, {"width": 16}),
-    "lpcn+": ("lpcn", LUMA, {"width": 16, "plus": True}),
-    "srcnn": ("srcnn", LUMA, {"width": 16}),
-    "espcn": ("espcn", LUMA, {"width": 16}),
-    "fsrcnn": ("fsrcnn", LUMA, {"width": 16}),
-    "rednet": ("rednet", LUMA, {"width": 16, "layers": 6}),
-    "compact": ("compact", BAYER, {"width": 16, "blocks": 2, "activation": "abs"}),
-    "compact, X-Trans": ("compact", Task(scale=2, cfa="xtrans"), {"width": 16, "blocks": 1, "cell": 2}),
+    "joint": ("joint", BAYER, {"width": 32, "blocks": 2}),
+    "lpcn": ("lpcn", LUMA, {"width": 32}),
+    "lpcn+": ("lpcn", LUMA, {"width": 32, "plus": True}),
+    "srcnn": ("srcnn", LUMA, {"width": 32}),
+    "espcn": ("espcn", LUMA, {"width": 32}),
+    "fsrcnn": ("fsrcnn", LUMA, {"width": 32}),
+    "rednet": ("rednet", LUMA, {"width": 32, "layers": 6}),
+    "compact": ("compact", BAYER, {"width": 32, "blocks": 2, "activation": "abs"}),
+    "compact, X-Trans": ("compact", Task(scale=2, cfa="xtrans"), {"width": 32, "blocks": 1, "cell": 2}),
 }
 
 
-def make_network(name: str, task: Task, settings: dict[str, Any]) -> Network:
+def make_network(name: str, task: Task, settings: dict[str, Any], direct: bool = True) -> Network:
     """The same weights every time, and none at zero, where no gradient would reach the layers before it."""
     torch.manual_seed(0)
     network = build_network(NetworkSettings(file=f"jdsr/models/{name}.py", **settings), task)
@@ -34,7 +34,7 @@ def make_network(name: str, task: Task, settings: dict[str, Any]) -> Network:
         if isinstance(layer, torch.nn.Conv2d) and not layer.weight.any():
             layer.reset_parameters()
         if isinstance(layer, Conv3x3):
-            layer.direct = True  # a machine for GPUs may lack Numba
+            layer.direct = direct
     return network
 
 
