@@ -510,6 +510,13 @@ profiles:
           xiph: {kind: folder, path: pictures/Xiph, split: train}
           xiph_71: {kind: folder, path: pictures/Xiph, split: train, halvings: 0.5}
           valid: {kind: folder, path: pictures/DIV2K_valid_crops, split: valid}
+          # Listing the test sets also drops any copy of their pictures from training.
+          Set5: {kind: folder, path: pictures/test/Set5, split: test}
+          Set14: {kind: folder, path: pictures/test/Set14, split: test}
+          BSD100: {kind: folder, path: pictures/test/BSD100, split: test}
+          Urban100: {kind: folder, path: pictures/test/Urban100, split: test}
+          Kodak24: {kind: folder, path: pictures/test/Kodak24, split: test}
+          McMaster: {kind: folder, path: pictures/test/McMaster, split: test}
         task: {scale: 4, channels: rgb, shrink: bicubic}
         patches: &benchmark_patches
           size: 256
