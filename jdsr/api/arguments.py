@@ -1,15 +1,21 @@
-"""The arguments that `jdsr.develop` and `jdsr.upscale` share."""
+"""What `jdsr.develop` and `jdsr.upscale` share: their arguments, and living in another program's process."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from jdsr.errors import JdsrError
 from jdsr.files.picture import check_size
 from jdsr.inference.outputs import check_output
 
 PathLike = str | os.PathLike[str]
+
+# OpenMP's threads do not survive a fork, and a child that waits for them hangs. Torch's own DataLoader does this too.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))
 
 
 def checked_output(source: PathLike | np.ndarray, output: PathLike | None, overwrite: bool) -> Path | None:
@@ -21,6 +27,9 @@ def checked_output(source: PathLike | np.ndarray, output: PathLike | None, overw
 
 def checked_array(array: np.ndarray, unit_range: bool = True) -> np.ndarray:
     """The array as HWC of a type that the package works on."""
+    if np.ma.is_masked(array):
+        raise JdsrError("the array: some of its values are masked; fill them, as with array.filled(0)")
+    array = np.asarray(array)  # a subclass may hide values from the checks below
     if array.ndim not in (2, 3) or not array.size or np.atleast_3d(array).shape[2] > 4:
         raise JdsrError(f"the array: its shape is {array.shape}; give (height, width) or (height, width, 1 to 4)")
     check_size("the array", *array.shape[:2])

@@ -9,7 +9,7 @@ from typing import Any
 from jdsr.base.process import reuse_freed_memory, torch_owns_the_cores
 from jdsr.cli.apply import add_model_arguments
 from jdsr.errors import JdsrError
-from jdsr.evaluation.folder import Answer, find_truth, model_answers, score_folder, stored_answers
+from jdsr.evaluation.folder import Answer, Noted, find_truth, model_answers, score_folder, stored_answers
 from jdsr.evaluation.protocol import Protocol, solves
 from jdsr.settings import load_yaml, parse
 from jdsr.task import Task
@@ -65,13 +65,14 @@ def run_score(arguments: argparse.Namespace) -> None:
     )
     reuse_freed_memory()
     names = find_truth(arguments.truth)
+    noted: Noted = {}
     if arguments.model:
         answer, source = _model(arguments)
     else:
-        answer = stored_answers(arguments.outputs, names, arguments.multiple or MULTIPLE, arguments.suffix or "")
+        answer = stored_answers(arguments.outputs, names, arguments.multiple or MULTIPLE, arguments.suffix or "", noted)
         source = {"outputs": str(arguments.outputs)}
     with torch_owns_the_cores():
-        result = score_folder(arguments.truth, answer, protocol) | source
+        result = score_folder(arguments.truth, answer, protocol, noted) | source
     print(json.dumps(result, indent=1) if arguments.json else _table(result, protocol))
 
 

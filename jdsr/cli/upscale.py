@@ -1,12 +1,24 @@
 """`jdsr upscale`: ordinary photographs, larger."""
 
 import argparse
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jdsr.cli.apply import add_file_arguments, run_jobs
 
+if TYPE_CHECKING:
+    from jdsr.files.picture import Picture
+    from jdsr.inference.restorer import Progress
+
 
 def upscale_options(parser: argparse.ArgumentParser) -> None:
-    add_file_arguments(parser, "PNG, JPEG, WebP, BMP, TIFF or raw files, or folders of them", "png")
+    add_file_arguments(parser, "JPEG, PNG, HEIC, TIFF, raw and other picture files, or folders of them", "png")
+    size = parser.add_mutually_exclusive_group()
+    size.add_argument("--scale", type=int, choices=[2, 3, 4], help="default: 4, or the scale of --model")
+    size.add_argument("--width", type=int, metavar="PIXELS", help="of each upright result, in place of a scale")
+    parser.add_argument("--keep-position", action="store_true", help="also copy where each picture was taken")
 
 
 def run_upscale(arguments: argparse.Namespace) -> int:
@@ -24,8 +36,19 @@ def run_upscale(arguments: argparse.Namespace) -> int:
     )
 
     # Last, so that a mistyped option is reported without waiting for torch.
-    from jdsr.inference.upscale import DEFAULT_MODEL, Upscaler
+    from tqdm import tqdm
+
+    from jdsr.inference.sizes import Size
+    from jdsr.inference.upscale import Upscaler
     from jdsr.project.resolve import resolve_model
 
-    model = arguments.model or DEFAULT_MODEL
-    return run_jobs(jobs, Upscaler(resolve_model(model, arguments.network_file), model).upscale_file)
+    load, size = partial(resolve_model, network_file=arguments.network_file), Size(arguments.scale, arguments.width)
+    upscaler = Upscaler(load, arguments.model, size, arguments.keep_position)
+
+    def convert(source: Path, output: Path, progress: "Progress") -> "Picture":
+        result = upscaler.upscale_file(source, output, progress)
+        for note in result.notes:
+            tqdm.write(f"note: {source}: {note}", sys.stderr)
+        return result
+
+    return run_jobs(jobs, convert)

@@ -1,10 +1,11 @@
 """The ground truth of a dataset: which pictures are kept, and why the others are not."""
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +18,11 @@ from jdsr.datasets.leaks import find_leaks
 from jdsr.datasets.probes import dump_probe, probe_parts, truth_parts
 from jdsr.datasets.selection import Entry, Selection, local_file
 from jdsr.datasets.store import FORMAT, StoredPicture, pixel_digest
+from jdsr.datasets.survey import damaged_jpegs, some, with_16_bits
 from jdsr.datasets.truth import cut_strip
 from jdsr.datasets.truth_cache import (
     DAMAGED,
+    RELEASED,
     Truth,
     TruthCache,
     describe_circumstances,
@@ -30,9 +33,11 @@ from jdsr.datasets.truth_cache import (
     with_thumbnail,
 )
 from jdsr.errors import JdsrError
+from jdsr.files.read import printable
 
 MAX_STRIPS = 100
 MAX_LISTED = 20
+DARK = 0.3  # of white: 14-bit values in a 16-bit file stay below this, even where halving overshoots
 
 
 @dataclass(frozen=True)
@@ -54,13 +59,13 @@ def prepare(
     entries = [entry for entry in fetched.entries if entry not in judged]
     failures = _make_missing(entries, downloads, cache, mapper or on_cores(runtime.workers))
     kept, unusable = _filter(entries, failures, settings.min_side, cache)
+    notes = [*fetched.notes, *_depth_notes(kept, fetched.sources)]
     kept, unusable = _pair_up(kept, unusable, judged)
     _check_share([entry for entry in fetched.entries if entry.role != "input"], unusable, settings.max_left_out)
     _show(unusable)
     kept, leaked = _drop_leaks(kept, settings.leak_similarity, cache)
     _show(leaked)
 
-    notes = list(fetched.notes)
     splits = {picture.entry.split for picture in kept}
     if "train" not in splits:
         raise JdsrError("no picture is left to train on; add photographs, or give a source `split: train`")
@@ -107,8 +112,13 @@ def _filter(
     entries: list[Entry], failures: dict[Path, str], min_side: int, cache: TruthCache
 ) -> tuple[list[Kept], LeftOut]:
     found, kept, left_out = cache.find(entries), [], []
+    # 0.2.0 accepted damaged JPEGs, so the files behind its arrays are checked.
+    released = [e for e in found if e.folder and found[e].array in [cache.array(e, name) for name in RELEASED]]
+    broken = damaged_jpegs(released)
     for entry in entries:
-        if not (truth := found.get(entry)):
+        if entry in broken:
+            left_out.append((entry, broken[entry]))
+        elif not (truth := found.get(entry)):
             left_out.append((entry, failures[cache.arrays(entry)[0]]))
         elif min(truth.height, truth.width) < min_side and entry.role != "input":
             size = f"{truth.width}x{truth.height}{' once halved' if entry.halvings else ''}"
@@ -131,6 +141,26 @@ def _pair_up(kept: list[Kept], unusable: LeftOut, judged: dict[Entry, str]) -> t
         elif entry.role != "input":
             paired.append(replace(picture, input=inputs.get(key)))
     return paired, left_out
+
+
+def _depth_notes(kept: list[Kept], sources: dict[str, dict[str, Any]]) -> list[str]:
+    """Name the 16-bit files of the user's that use only the bottom of their range."""
+    own = [each for each in kept if each.entry.folder and sources.get(each.entry.source, {}).get("bits") != 16]
+    names = defaultdict(list)
+    for entry in with_16_bits([each.entry for each in own if _is_dark(each.truth)]):
+        names[entry.source].append(printable(entry.path))
+    notes = [
+        f"{source}: of 16 bits but nearly black, as 10-, 12- or 14-bit values in such a file are: {some(ids)}; "
+        f"set the `bits` of source '{source}' to their depth, or to 16 if they are simply dark"
+        for source, ids in names.items()
+    ]
+    for note in notes:
+        print(f"note: {note}")
+    return notes
+
+
+def _is_dark(truth: Truth) -> bool:
+    return all(row.max() < DARK * np.iinfo(row.dtype).max for row in np.load(truth.array, mmap_mode="r"))
 
 
 def _check_share(entries: list[Entry], unusable: LeftOut, limit: float) -> None:

@@ -21,17 +21,20 @@ from jdsr.datasets.cache import DataRuntime
 from jdsr.datasets.definition import PatchSettings
 from jdsr.datasets.file_hashes import recall
 from jdsr.datasets.selection import Entry
+from jdsr.datasets.survey import BITS, COLOURS, PAGES, parts_of
 from jdsr.imaging.chain import Chain
 from jdsr.settings import Settings
 from jdsr.task import Task
 
 PACKAGE = Path(__file__).resolve().parents[1]
-PICTURES = Path(__file__).with_name("probe_pictures")  # each is named KIND_WHAT
+PICTURES = Path(__file__).with_name("probe_pictures")  # each is named PART_WHAT
 ROUNDING = 2e-3  # about one value in a hundred off by one level
 
 # Raise a part's number for a change of results that its probe cannot see, such as one for a single camera.
 REVISIONS = {
     **{"png": 1, "jpeg": 1, "tiff": 1, "webp": 1, "bmp": 1, "raw": 1, "other": 1},
+    **{"heif": 1, "avif": 1, "jxl": 1, "jp2": 1, "gif": 1, "pnm": 1, "tga": 1},
+    **{COLOURS: 1, PAGES: 1, **dict.fromkeys(BITS.values(), 1)},
     **{"depth": 1, "halve": 1, "fraction": 1, "thumbnail": 1, "rules": 1, "shrink": 1, "patches": 1},
 }
 
@@ -39,8 +42,8 @@ REVISIONS = {
 def truth_parts(entry: Entry) -> tuple[str, ...]:
     """The parts that make this picture's ground truth."""
     if entry.role:
-        return entry.file_kind, "depth"
-    return (entry.file_kind, *["halve"] * (entry.halvings >= 1), *["fraction"] * (entry.halvings % 1 > 0))
+        return *parts_of(entry), "depth"
+    return (*parts_of(entry), *["halve"] * (entry.halvings >= 1), *["fraction"] * (entry.halvings % 1 > 0))
 
 
 def probe_parts(parts: Iterable[str], runtime: DataRuntime) -> Probe:
@@ -140,10 +143,11 @@ def _source() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
-def _probe_reader(kind: str) -> Probe:
+def _probe_reader(part: str) -> Probe:
     from jdsr.datasets.truth import ground_truth
 
-    read = {file.stem.split("_", 1)[1]: ground_truth(file, 0, 1.25) for file in sorted(PICTURES.glob(f"{kind}_*"))}
+    files = sorted(PICTURES.glob("bits_*" if part in BITS.values() else f"{part}_*"))
+    read = {file.stem.split("_", 1)[1]: ground_truth(file, 0, 1.25, [part]) for file in files}
     return {name: _of_pixels(pixels, 100 * grey) for name, (pixels, grey) in read.items()}
 
 

@@ -1,9 +1,14 @@
 """What becomes of one picture on its way to ground truth. Pure functions, which probes.py watches."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from jdsr.datasets.survey import BITS, COLOURS
+from jdsr.files.picture import Picture, stretch
+from jdsr.files.profiles import in_srgb
 from jdsr.files.read import read_picture
 from jdsr.imaging.colour import to_float, to_uint8
 from jdsr.imaging.resize import shrink_progressive, shrink_to
@@ -15,9 +20,10 @@ class TooSmall(Exception):
     pass
 
 
-def ground_truth(file: Path, halvings: float, step: float) -> tuple[np.ndarray, bool]:
-    """8-bit RGB, and whether the original was grey."""
-    picture = read_picture(file)
+def ground_truth(file: Path, halvings: float, step: float, parts: Collection[str] = ()) -> tuple[np.ndarray, bool]:
+    """8-bit RGB, and whether the original was grey. `parts` are those of the file's kind."""
+    picture = _at_full_range(read_picture(file), parts)
+    picture = in_srgb(picture) if COLOURS in parts else picture
     pixels, grey = picture.pixels, picture.grey
     del picture
     if min(pixels.shape[:2]) < 2**halvings:
@@ -26,10 +32,19 @@ def ground_truth(file: Path, halvings: float, step: float) -> tuple[np.ndarray, 
     return pixels.repeat(3, axis=2) if grey else pixels, grey
 
 
-def as_captured(file: Path, role: str) -> tuple[np.ndarray, bool]:
+def as_captured(file: Path, role: str, parts: Collection[str] = ()) -> tuple[np.ndarray, bool]:
     """One side of a pair, at its own depth. An input keeps its one channel, since it may be a mosaic."""
-    picture = read_picture(file)
+    picture = _at_full_range(read_picture(file), parts)
+    picture = in_srgb(picture) if COLOURS in parts and not picture.grey else picture
     return picture.rgb() if role == "target" else picture.pixels, picture.grey
+
+
+def _at_full_range(picture: Picture, parts: Collection[str]) -> Picture:
+    """A file whose values pass the stated depth has all 16 bits, as a folder's other files may."""
+    for depth, part in BITS.items():
+        if part in parts and picture.pixels.max() < 2**depth:
+            return replace(picture, pixels=stretch(picture.pixels, 2**depth - 1))
+    return picture
 
 
 def halve(pixels: np.ndarray, halvings: float, step: float) -> np.ndarray:

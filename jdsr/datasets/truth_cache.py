@@ -12,6 +12,7 @@ from jdsr.datasets.file_hashes import UNREADABLE, recall
 from jdsr.datasets.probes import generations, is_as_released, probe_parts, truth_parts
 from jdsr.datasets.selection import Entry
 from jdsr.datasets.store import damaged, pixel_digest
+from jdsr.datasets.survey import parts_of
 from jdsr.errors import JdsrError
 
 # 0.2.0's generations: what was saved from its outputs, and its code's hash on Python 3.11 and on later ones.
@@ -107,7 +108,10 @@ def make_truth(job: TruthJob) -> str | None:
         cause = "changed" if file.is_file() else "gone"
         raise JdsrError(f"{file}: {cause} since it was selected; put it back, or run `dvc repro` to select anew")
     try:
-        pixels, grey = as_captured(file, entry.role) if entry.role else ground_truth(file, entry.halvings, entry.step)
+        if entry.role:
+            pixels, grey = as_captured(file, entry.role, parts_of(entry))
+        else:
+            pixels, grey = ground_truth(file, entry.halvings, entry.step, parts_of(entry))
     except (JdsrError, OSError, TooSmall) as error:
         # Outputs name no folder of this machine.
         return str(error).removeprefix(f"{file}: ").replace(str(file), file.name)

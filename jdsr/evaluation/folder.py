@@ -11,14 +11,17 @@ from tqdm import tqdm
 
 from jdsr.base.hashing import hash_value
 from jdsr.datasets.store import pixel_digest
+from jdsr.datasets.survey import some
 from jdsr.errors import JdsrError
 from jdsr.evaluation.protocol import LOWER_IS_BETTER, Protocol, at_depth, flattered_notes, recognise, signature
+from jdsr.files.profiles import in_srgb
 from jdsr.files.read import find_pictures, printable, read_picture
 from jdsr.imaging.chain import Chain
 from jdsr.task import Task
 
 # From a picture's name and ground truth to a result and its target, which may lack a few of the last rows and columns.
 Answer = Callable[[Path, np.ndarray], tuple[np.ndarray, np.ndarray]]
+Noted = dict[str, list[str]]  # each note of the reader, with the files that it is about
 
 
 def find_truth(folder: Path) -> list[Path]:
@@ -28,15 +31,16 @@ def find_truth(folder: Path) -> list[Path]:
     return names
 
 
-def score_folder(folder: Path, answer: Answer, protocol: Protocol) -> dict[str, Any]:
+def score_folder(folder: Path, answer: Answer, protocol: Protocol, noted: Noted | None = None) -> dict[str, Any]:
     """The means and each picture's scores. If any picture cannot be scored, all such are named and no mean is given."""
     pictures, digests, signatures, flattered, problems = {}, [], [], [], []
+    noted = {} if noted is None else noted
     scorers = protocol.scorers("--metric")
     for scorer in scorers:
         scorer.probed()  # so that a faulty one is named once, not for each picture
     for name in tqdm(find_truth(folder), unit="picture", disable=None, leave=False):
         try:
-            truth, grey = _read(folder / name)
+            truth, grey = _read(folder / name, noted)
             protocol.check_size(str(folder / name), truth)
             output, covered = answer(name, truth)
             protocol.check_size(str(folder / name), output)
@@ -59,7 +63,7 @@ def score_folder(folder: Path, answer: Answer, protocol: Protocol) -> dict[str, 
         **protocol.model_dump(exclude={"metrics"}),
         "fingerprint": hash_value(sorted(digests)),
         "benchmark": recognise(signatures),
-        "notes": flattered_notes(flattered),
+        "notes": [*flattered_notes(flattered), *(f"{some(names)}: {note}" for note, names in noted.items())],
         "pictures": pictures,
     }
 
@@ -81,7 +85,7 @@ def model_answers(restore: Callable[[np.ndarray], np.ndarray], task: Task) -> An
     return answer
 
 
-def stored_answers(folder: Path, truth_names: list[Path], multiple: int, suffix: str) -> Answer:
+def stored_answers(folder: Path, truth_names: list[Path], multiple: int, suffix: str, noted: Noted) -> Answer:
     """Read each result from the file of the same name, in any format."""
     by_stem = defaultdict(list)
     for path in find_pictures(folder):
@@ -96,7 +100,7 @@ def stored_answers(folder: Path, truth_names: list[Path], multiple: int, suffix:
             raise JdsrError(f"{name}: missing; add {folder / stem}.png, or see --suffix")
         if len(files) > 1:
             raise JdsrError(f"{name}: has {len(files)} results ({', '.join(file.name for file in files)}); keep one")
-        output, _ = _read(files[0])
+        output, _ = _read(files[0], noted)
         height, width = truth.shape[:2]
         if output.shape[:2] not in ((height, width), (height - height % multiple, width - width % multiple)):
             raise JdsrError(
@@ -108,6 +112,9 @@ def stored_answers(folder: Path, truth_names: list[Path], multiple: int, suffix:
     return answer
 
 
-def _read(path: Path) -> tuple[np.ndarray, bool]:
-    picture = read_picture(path)
+def _read(path: Path, noted: Noted) -> tuple[np.ndarray, bool]:
+    stored = read_picture(path)
+    picture = in_srgb(stored)
+    for note in (*picture.notes, *["converted to sRGB, in which all pictures are compared"] * (picture is not stored)):
+        noted.setdefault(note, []).append(printable(str(path)))
     return at_depth(picture.rgb()), picture.grey

@@ -1,126 +1,168 @@
-"""Decoding PNG, JPEG, WebP and BMP, and the first picture of a TIFF in any layout and at any depth up to 16 bits."""
+"""An opener for each kind of file. Those that need little more than Pillow are here; each gives a `Stored`."""
 
 import logging
+import re
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-import tifffile
-from PIL import BmpImagePlugin, ExifTags, ImageFile, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from PIL import (
+    BmpImagePlugin,
+    ExifTags,
+    GifImagePlugin,
+    Image,
+    ImageFile,
+    Jpeg2KImagePlugin,
+    JpegImagePlugin,
+    PngImagePlugin,
+    PpmImagePlugin,
+    TgaImagePlugin,
+    WebPImagePlugin,
+)
 
 from jdsr.errors import JdsrError
-from jdsr.files.picture import Picture, check_size, cmyk_to_rgb, from_samples, upright
+from jdsr.files.exif import DAMAGE, load_exif, read_shot, says_adobe_rgb
+from jdsr.files.heif import open_avif, open_heif
+from jdsr.files.jpeg import decode_jpeg
+from jdsr.files.jxl import open_jxl
+from jdsr.files.picture import Stored, cmyk_to_rgb, stretch
+from jdsr.files.profiles import ADOBE_GAMMA, ADOBE_RGB, SRGB, coded_profile, hdr_codes, make_profile
+from jdsr.files.tiff import open_tiff
 
-# Not Image.open, whose size limit is a global setting and lies below some cameras' pictures.
-DECODERS: dict[bytes, type[ImageFile.ImageFile]] = {
-    b"\x89PNG": PngImagePlugin.PngImageFile,
-    b"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,
-    b"RIFF": WebPImagePlugin.WebPImageFile,
-    b"BM": BmpImagePlugin.BmpImageFile,
-}
 # Pillow refuses a whole PNG for one compressed chunk above 1 MB, and editors' XMP and colour profiles get larger.
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 # libpng warns of harmless things, such as every interlaced file, and names no file. Real damage raises.
 logging.getLogger("imagecodecs").addFilter(lambda record: not record.getMessage().startswith("PNG warning"))
 
-TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-COLOUR_SAMPLES: dict[int, int] = {
-    PHOTOMETRIC.MINISWHITE: 1,
-    PHOTOMETRIC.MINISBLACK: 1,
-    PHOTOMETRIC.PALETTE: 1,
-    PHOTOMETRIC.RGB: 3,
-    PHOTOMETRIC.YCBCR: 3,
-    PHOTOMETRIC.SEPARATED: 4,
-}
+PNG_GREYS = (0, 4)  # of its colour types
 
 
-def read_bitmap(path: Path, start: bytes) -> Picture:
-    """`start` is the file's first bytes."""
-    decoder = next((decoder for signature, decoder in DECODERS.items() if start.startswith(signature)), None)
-    if decoder is None:
-        cause = "not a picture that jdsr reads" if start else "empty"
-        raise JdsrError(f"{path}: {cause}; use PNG, JPEG, WebP, BMP, TIFF or a camera raw")
-    with decoder(path) as image:
-        check_size(path, image.height, image.width)
-        icc = image.info.get("icc_profile")
-        if image.format == "PNG":
-            import imagecodecs  # Pillow cuts 16-bit colour to 8 bits
-
-            samples = imagecodecs.png_decode(path.read_bytes())
-        elif image.mode == "CMYK":
-            samples = cmyk_to_rgb(np.array(image), icc)
-        elif image.mode in ("L", "RGB", "RGBA"):
-            samples = np.array(image)
-        else:
-            samples = np.array(image.convert("L" if image.mode == "1" else "RGB"))
-        return from_samples(upright(samples, _orientation(image)), icc)
+def _open_by_pillow(plugin: type[ImageFile.ImageFile], path: Path, file: BinaryIO) -> Stored:
+    # Not Image.open, whose size limit is a global setting and lies below some cameras' pictures.
+    return _stored(plugin(file))
 
 
-def _orientation(image: ImageFile.ImageFile) -> object:
+def _stored(image: ImageFile.ImageFile) -> Stored:
     try:
-        # The base class's method: PNG's own would decode the picture once more.
-        return ImageFile.ImageFile.getexif(image).get(ExifTags.Base.Orientation)
-    except (SyntaxError, ValueError):
-        return None  # viewers show a picture whose EXIF is damaged as it is stored
+        exif = ImageFile.ImageFile.getexif(image)  # the base class's method: PNG's own would decode the picture
+    except DAMAGE:
+        exif = Image.Exif()
+    icc = image.info.get("icc_profile")
+    if not icc and image.format == "JPEG" and says_adobe_rgb(exif):
+        icc = make_profile(ADOBE_RGB, gamma=ADOBE_GAMMA)
+    # Where a JPEG states no resolution, Pillow makes one up.
+    dpi = image.info.get("dpi") if image.format != "JPEG" or image.info.get("jfif_unit") else None
+    return Stored(
+        image.height,
+        image.width,
+        partial(_samples, image),
+        icc=icc,
+        orientation=exif.get(ExifTags.Base.Orientation),
+        shot=read_shot(exif, dpi),
+        has_more=getattr(image, "is_animated", False),
+    )
 
 
-def read_tiff(path: Path) -> Picture:
-    with tifffile.TiffFile(path) as file:
-        page = file.pages.first
-        check_size(path, page.imagelength, page.imagewidth)
-        _check_kind(path, page)
-        planes = page.asarray(squeeze=False)[:, 0]  # planes, rows, columns, samples
-        stored: np.ndarray = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
-        colours = _colours(page, stored[..., : COLOUR_SAMPLES[page.photometric]])
-        for place, kind in enumerate(page.extrasamples, COLOUR_SAMPLES[page.photometric]):
-            if kind != EXTRASAMPLE.UNSPECIFIED:
-                alpha = _stretch(stored[..., place : place + 1], page.bitspersample, colours.dtype)
-                colours = np.dstack([_divide(colours, alpha) if kind == EXTRASAMPLE.ASSOCALPHA else colours, alpha])
-                break
-        stretched = page.bitspersample not in (8, 16) and page.photometric != PHOTOMETRIC.PALETTE
-        colours = upright(colours, page.tags.valueof("Orientation"))
-        return from_samples(colours, page.iccprofile, page.bitspersample if stretched else None)
+def _samples(image: Image.Image) -> np.ndarray:
+    if image.mode == "CMYK":
+        return cmyk_to_rgb(np.array(image), image.info.get("icc_profile"))
+    if image.mode in ("L", "LA", "RGB", "RGBA") and "transparency" not in image.info:
+        return np.array(image)
+    return np.array(image.convert("L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB"))
 
 
-def _check_kind(path: Path, page: tifffile.TiffPage) -> None:
-    if page.is_dng or page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
-        raise JdsrError(f"{path}: a camera raw under another name; rename it to end in .dng")
-    # Only the JPEG codec turns YCbCr into RGB.
-    if page.photometric not in COLOUR_SAMPLES or (page.photometric == PHOTOMETRIC.YCBCR and not _is_jpeg(page)):
-        space = getattr(page.photometric, "name", page.photometric)
-        raise JdsrError(f"{path}: a TIFF in the colour space {space}; export it as RGB")
-    if page.dtype not in (bool, np.uint8, np.uint16) or not isinstance(page.bitspersample, int):
-        raise JdsrError(f"{path}: a TIFF of {page.dtype} samples; export it with 8 or 16 bits, unsigned")
-    if page.imagedepth > 1 or page.samplesperpixel > 8:
-        raise JdsrError(f"{path}: a stack of many layers or bands; export one picture from it")
+def _open_jpeg(path: Path, file: BinaryIO) -> Stored:
+    image = JpegImagePlugin.JpegImageFile(file)
+    return replace(_stored(image), decode=lambda: decode_jpeg(_whole(file), image.mode, partial(_samples, image)))
 
 
-def _is_jpeg(page: tifffile.TiffPage) -> bool:
-    return page.compression in (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG)
+def _open_png(path: Path, file: BinaryIO) -> Stored:
+    import imagecodecs  # Pillow cuts 16-bit colour to 8 bits
 
-
-def _colours(page: tifffile.TiffPage, stored: np.ndarray) -> np.ndarray:
-    if page.photometric == PHOTOMETRIC.PALETTE:
-        assert page.colormap is not None, "the palette is missing"
-        palette = page.colormap.T
-        # Palettes always have 16 bits, which mostly hold 8-bit colours: shifted, or repeated in both bytes.
-        if not (palette % 256).any() or not (palette % 257).any():
-            palette = (palette >> 8).astype(np.uint8)
-        return palette[stored[..., 0].astype(np.uint16)]
-    colours = _stretch(stored, page.bitspersample, np.dtype(np.uint8 if page.bitspersample <= 8 else np.uint16))
-    if page.photometric == PHOTOMETRIC.SEPARATED:
-        return cmyk_to_rgb(colours, page.iccprofile)
-    return ~colours if page.photometric == PHOTOMETRIC.MINISWHITE else colours
-
-
-def _stretch(stored: np.ndarray, bits: int, dtype: np.dtype) -> np.ndarray:
-    """Samples of `bits` bits over the whole range of `dtype`."""
-    if bits == 8 * dtype.itemsize:
+    image = PngImagePlugin.PngImageFile(file)
+    stored, chunks = _stored(image), dict(_png_chunks(file, b"IHDR", b"cICP", b"eXIf"))
+    bits, grey = max(chunks[b"IHDR"][8], 8), chunks[b"IHDR"][9] in PNG_GREYS
+    stored = replace(stored, decode=lambda: imagecodecs.png_decode(_whole(file)), bits=bits)
+    if b"eXIf" in chunks:  # Pillow sees it only before the pixels
+        stored = replace(stored, shot=read_shot(load_exif(chunks[b"eXIf"]), image.info.get("dpi")))
+    # In the standard's order of precedence.
+    if b"cICP" in chunks:
+        primaries, curve, _, full_range = chunks[b"cICP"]
+        icc = coded_profile(path, primaries, curve, grey, bool(full_range))
+        return replace(stored, icc=icc, hdr=hdr_codes(primaries, curve, bool(full_range)))
+    if stored.icc or "srgb" in image.info:
         return stored
-    return np.linspace(0, np.iinfo(dtype).max, 2**bits).round().astype(dtype)[stored.astype(np.uint16)]
+    xy, gamma = image.info.get("chromaticity", SRGB), 1 / (image.info.get("gamma") or 1 / 2.2)
+    xy = xy if len(xy) == len(SRGB) and min(xy[1::2]) > 0 else SRGB
+    # Many programs write a gamma of 2.2 and mean sRGB.
+    means_srgb = abs(gamma - 2.2) < 0.05 and (grey or np.allclose(xy, SRGB, atol=0.002))
+    return stored if means_srgb else replace(stored, icc=make_profile(xy, gamma=gamma, grey=grey))
 
 
-def _divide(multiplied: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    top = np.iinfo(multiplied.dtype).max
-    straight = (multiplied.astype(np.uint32) * top + alpha // 2) // np.maximum(alpha, 1)
-    return np.minimum(straight, top).astype(multiplied.dtype)
+def _png_chunks(file: BinaryIO, *wanted: bytes) -> Iterator[tuple[bytes, bytes]]:
+    file.seek(8)
+    while len(header := file.read(8)) == 8 and header[4:].isalpha() and header[4:] != b"IEND":
+        length, kind = struct.unpack(">I4s", header)
+        end = file.tell() + length + 4
+        if kind in wanted:
+            yield kind, file.read(length)
+        file.seek(end)
+
+
+def _open_pnm(path: Path, file: BinaryIO) -> Stored:
+    image = PpmImagePlugin.PpmImageFile(file)
+    file.seek(0)
+    header = re.sub(rb"#[^\r\n]*", b"", file.read(image.tile[0].offset)).split()
+    white = 255 if image.mode == "1" else int(header[3])
+    if white <= 255:
+        return _stored(image)
+
+    def decode() -> np.ndarray:
+        import cv2  # Pillow cuts deep colour to 8 bits
+
+        samples = cv2.imdecode(np.frombuffer(_whole(file), np.uint8), cv2.IMREAD_UNCHANGED)
+        if samples is None:
+            raise ValueError("it holds too few samples")
+        return stretch(np.atleast_3d(samples)[..., ::-1], white)
+
+    return replace(_stored(image), decode=decode, bits=white.bit_length())
+
+
+def _open_jp2(path: Path, file: BinaryIO) -> Stored:
+    import imagecodecs  # Pillow cuts deep colour to 8 bits
+
+    image, content = Jpeg2KImagePlugin.Jpeg2KImageFile(file), _whole(file)
+    # The first component's depth, less one, follows the markers SOC and SIZ. Its top bit marks signed samples.
+    bits = content[content.index(b"\xff\x4f\xff\x51") + 42] + 1
+    if bits > 16 or image.mode == "CMYK":
+        raise JdsrError(f"{path}: signed, CMYK or deeper than 16 bits; export it as RGB with 8 or 16 bits")
+    bits = 8 if image.mode.startswith("P") else bits
+    # The decoder applies a profile itself, and gives sRGB.
+    return replace(
+        _stored(image), decode=lambda: stretch(imagecodecs.jpeg2k_decode(content), 2**bits - 1), bits=bits, icc=None
+    )
+
+
+def _whole(file: BinaryIO) -> bytes:
+    file.seek(0)
+    return file.read()
+
+
+OPENERS: dict[str, Callable[[Path, BinaryIO], Stored]] = {
+    "png": _open_png,
+    "jpeg": _open_jpeg,
+    "tiff": open_tiff,
+    "webp": partial(_open_by_pillow, WebPImagePlugin.WebPImageFile),
+    "bmp": partial(_open_by_pillow, BmpImagePlugin.BmpImageFile),
+    "gif": partial(_open_by_pillow, GifImagePlugin.GifImageFile),
+    "tga": partial(_open_by_pillow, TgaImagePlugin.TgaImageFile),
+    "pnm": _open_pnm,
+    "jp2": _open_jp2,
+    "heif": open_heif,
+    "avif": open_avif,
+    "jxl": partial(open_jxl, _open_jpeg),
+}

@@ -1,12 +1,17 @@
 """A picture in memory, and the rules that every file format shares."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from jdsr.errors import JdsrError
 
 MAX_PIXELS = 500_000_000  # the largest multi-shot camera backs give 400 million
+
+# EXIF tags by number: texts, numbers or tuples of numbers. A position is another such dict, under the tag GPSInfo.
+Shot = dict[Any, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +20,9 @@ class Picture:
     alpha: np.ndarray | None = None  # HW, of the pixels' type; the pixels are not multiplied by it
     icc: bytes | None = None
     stored_bits: int | None = None  # of the file's samples, where they were stretched to fill the type
+    shot: Shot = field(default_factory=dict)
+    hdr: bytes | None = None  # its four codes of H.273, which `icc` can only approximate
+    notes: tuple[str, ...] = ()  # what the user should hear of, such as frames that were not read
 
     @property
     def grey(self) -> bool:
@@ -26,6 +34,26 @@ class Picture:
     def samples(self) -> np.ndarray:
         """The pixels with any alpha as a last channel, as files hold them."""
         return self.pixels if self.alpha is None else np.dstack([self.pixels, self.alpha])
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """What a file's header says of its picture, and how to decode that while the file is open."""
+
+    height: int
+    width: int
+    decode: Callable[[], np.ndarray]  # to HW or HWC samples over their type's whole range, before `orientation`
+    bits: int = 8
+    icc: bytes | None = None  # of the decoded samples: the file's own, or made from what else it says of its colours
+    hdr: bytes | None = None
+    orientation: object = None
+    shot: Shot = field(default_factory=dict)
+    has_more: bool = False  # further frames or pages
+    follows_thumbnail: bool = False
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return ("holds several frames or pages, and only one is read; export the others as files",) * self.has_more
 
 
 def from_samples(samples: np.ndarray, icc: bytes | None = None, stored_bits: int | None = None) -> Picture:
@@ -54,6 +82,21 @@ def check_size(name: object, height: int, width: int) -> None:
         raise JdsrError(
             f"{name}: {width}x{height} is past the limit of {MAX_PIXELS // 10**6} megapixels; crop or shrink it"
         )
+
+
+def stretch(stored: np.ndarray, white: int, dtype: np.dtype | None = None) -> np.ndarray:
+    """Samples from 0 to `white` over the whole range of `dtype`, by default the smallest that holds them."""
+    dtype = dtype or np.min_scalar_type(white)
+    if white == np.iinfo(dtype).max:
+        return stored
+    return np.linspace(0, np.iinfo(dtype).max, white + 1).round().astype(dtype)[stored.astype(np.uint16)]
+
+
+def without_multiplied_alpha(samples: np.ndarray) -> np.ndarray:
+    """Divide the colours by alpha, which is the last channel."""
+    top, alpha = np.iinfo(samples.dtype).max, samples[..., -1:]
+    straight = (samples[..., :-1].astype(np.uint32) * top + alpha // 2) // np.maximum(alpha, 1)
+    return np.dstack([np.minimum(straight, top).astype(samples.dtype), alpha])
 
 
 def cmyk_to_rgb(inks: np.ndarray, icc: bytes | None) -> np.ndarray:

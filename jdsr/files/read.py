@@ -1,22 +1,43 @@
 """The one reader of picture files. Each decoder is imported on use, so that listing a folder is instant."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 from jdsr.errors import JdsrError
-from jdsr.files.picture import Picture
+from jdsr.files.picture import Picture, Stored, check_size, from_samples, upright
 
 PICTURE_SUFFIXES = frozenset(
     {".bmp", ".jfif", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
-    | {".avif", ".heic", ".heif", ".hif", ".jxl"}  # not readable, but photographs, whose loss the user must hear of
+    | {".avif", ".heic", ".heif", ".hif", ".jxl", ".gif", ".tga", ".pbm", ".pgm", ".pnm", ".ppm"}
+    | {".j2c", ".j2k", ".jp2", ".jpf", ".jpx", ".apng", ".avifs", ".heics", ".dib", ".jif", ".mpo"}
+    # Not readable, but pictures, whose loss the user must hear of.
+    | {".bpg", ".dpx", ".exr", ".hdr", ".jls", ".jxr", ".pam", ".pcx", ".pfm", ".psb", ".psd", ".qoi", ".wdp", ".xcf"}
 )
 RAW_SUFFIXES = frozenset(
     {".3fr", ".arw", ".bay", ".cap", ".cr2", ".cr3", ".crw", ".cs1", ".dcr", ".dcs", ".dng", ".drf", ".eip", ".erf"}
     | {".fff", ".iiq", ".k25", ".kc2", ".kdc", ".mdc", ".mef", ".mos", ".mrw", ".nef", ".nrw", ".orf", ".ori"}
-    | {".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".sti", ".x3f"}
+    | {".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".sti", ".x3f", ".gpr"}
 )
+# How each kind of file starts.
+SIGNATURES = {
+    "png": rb"\x89PNG",
+    "jpeg": rb"\xff\xd8\xff",
+    "tiff": rb"II[*+]\0|MM\0[*+]",
+    "webp": rb"RIFF",
+    "bmp": rb"BM",
+    "gif": rb"GIF8",
+    "pnm": rb"P[1-6]\s",
+    "avif": rb"....ftyp(....)*?avi[fs]",
+    "heif": rb"....ftyp(hei|hev|mif|msf)",
+    "jxl": rb"\xff\x0a|....JXL ",
+    "jp2": rb"\xff\x4f\xff\x51|....jP  ",
+}
+READABLE = "JPEG, PNG, TIFF, WebP, HEIC, AVIF, JPEG XL, JPEG 2000, GIF, BMP, PNM, TGA or a camera raw"
 # Archivers and file servers keep previews and deleted files in these.
 JUNK_FOLDERS = frozenset({"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN"})
 PROJECT_MARKS = ("dvc.yaml", "params.yaml", "stages")
@@ -73,8 +94,31 @@ def printable(name: str) -> str:
 
 def read_picture(path: Path) -> Picture:
     """Decode a picture at its own depth, or develop a raw with LibRaw."""
-    with reading(path):
-        return _decode(path)
+    if is_raw(path):
+        return _read_raw(path)
+    with open_picture(path) as stored:
+        samples = upright(stored.decode(), stored.orientation)
+    picture = from_samples(samples, stored.icc, None if stored.bits in (8, 16) else stored.bits)
+    return replace(picture, shot=stored.shot, hdr=stored.hdr, notes=stored.notes)
+
+
+@contextmanager
+def open_picture(path: Path) -> Iterator[Stored]:
+    """Read the header of any picture but a raw."""
+    with reading(path), path.open("rb") as file:
+        stored = _open(path, file)
+        check_size(path, stored.height, stored.width)
+        yield stored
+
+
+def kind_of(path: Path) -> str:
+    """By content where that tells, since pictures from the web often bear the wrong suffix."""
+    if is_raw(path):
+        return "raw"
+    with path.open("rb") as file:
+        start = file.read(48)
+    unsigned = "tga" if path.suffix.lower() == ".tga" else "other"
+    return next((kind for kind, signature in SIGNATURES.items() if re.match(signature, start, re.DOTALL)), unsigned)
 
 
 @contextmanager
@@ -92,17 +136,19 @@ def reading(path: Path) -> Iterator[None]:
         raise JdsrError(f"{path}: damaged or cut short ({error}); copy or export it again") from None
 
 
-def _decode(path: Path) -> Picture:
-    if is_raw(path):
-        from jdsr.files.raw import read_raw
+def _read_raw(path: Path) -> Picture:
+    from jdsr.files.raw import read_raw
 
+    with reading(path):
         return read_raw(path)
-    # By content, since pictures from the web often bear the wrong suffix.
-    with path.open("rb") as file:
-        start = file.read(12)
-    from jdsr.files.decoders import TIFF_STARTS, read_bitmap, read_tiff
 
-    return read_tiff(path) if start.startswith(TIFF_STARTS) else read_bitmap(path, start)
+
+def _open(path: Path, file: BinaryIO) -> Stored:
+    from jdsr.files.decoders import OPENERS
+
+    if (kind := kind_of(path)) not in OPENERS:
+        raise JdsrError(f"{path}: {'not a picture that jdsr reads' if file.read(1) else 'empty'}; use {READABLE}")
+    return OPENERS[kind](path, file)
 
 
 def _refuse_folder(error: OSError) -> None:

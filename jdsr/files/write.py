@@ -4,19 +4,22 @@ import io
 import struct
 import warnings
 import zlib
-from fractions import Fraction
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import imagecodecs
 import numpy as np
 import tifffile
 from PIL import ExifTags, Image, JpegImagePlugin
 
 from jdsr.base.atomic import atomic_path
 from jdsr.errors import JdsrError
-from jdsr.files.decoders import TIFF_STARTS
+from jdsr.files.exif import exif_block, resolution
 from jdsr.files.picture import Picture, from_samples
+from jdsr.files.picture import Shot as Shot
+from jdsr.files.profiles import PROFILE_DATE, is_srgb
+from jdsr.files.profiles import srgb_profile as srgb_profile
+from jdsr.files.tiff import TIFF_STARTS, write_tiff
 from jdsr.imaging.colour import quantise, to_float, to_uint8
 
 FORMATS = {".png": "png", ".tif": "tif", ".tiff": "tif", ".jpg": "jpg", ".jpeg": "jpg"}
@@ -25,20 +28,17 @@ JPEG_QUALITY = 95
 STRIP_ROWS = 64
 PNG_HEADER_BYTES = 33
 PNG_FILTER_UP = b"\2"
-PROFILE_DATE = struct.pack(">6H", 2000, 1, 1, 0, 0, 0)  # fixed, so that equal pictures give equal files
 
 # A result names its maker in the Software tag. Results of 0.2.0 do not say which command made them.
 DEVELOP, UPSCALE, EITHER_COMMAND = "jdsr develop", "jdsr upscale", "jdsr"
 SOFTWARE = ExifTags.Base.Software
 
-Shot = dict[ExifTags.Base, str | int | float]
 
-
-class CheckedFile(io.BufferedWriter):
+class CheckedFile(io.BufferedRandom):
     """Hides its descriptor. Given one, Pillow and NumPy write to it directly, and miss a disk that fills at the end."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(io.FileIO(str(path), "w"))
+        super().__init__(io.FileIO(str(path), "w+"))
 
     def fileno(self) -> int:
         raise io.UnsupportedOperation("fileno")
@@ -60,18 +60,16 @@ def check_writable(path: Path, longest_side: int, alpha: bool) -> None:
 
 
 def write_picture(path: Path, picture: Picture, shot: Shot | None = None) -> None:
-    """Write atomically, in the format that the suffix names. JPEG has 8 bits; elsewhere floats become 16."""
+    """Write atomically, in the format that the suffix names. JPEG has 8 bits; elsewhere floats become 16.
+
+    Only `shot` is written as EXIF, and not the picture's own, which may hold a position.
+    """
     check_writable(path, max(picture.pixels.shape[:2]), picture.alpha is not None)
-    write = {"png": _write_png, "tif": _write_tiff, "jpg": _write_jpeg}[format_of(path)]
+    write = {"png": _write_png, "tif": write_tiff, "jpg": _write_jpeg}[format_of(path)]
     if picture.pixels.dtype.kind == "f":
-        picture = from_samples(quantise(picture.samples(), np.uint16), picture.icc)
+        picture = replace(from_samples(quantise(picture.samples(), np.uint16), picture.icc), hdr=picture.hdr)
     with atomic_path(path) as partial, CheckedFile(partial) as file:
         write(file, picture, shot or {})
-
-
-def srgb_profile() -> bytes:
-    profile = imagecodecs.cms_profile("srgb")
-    return profile[:24] + PROFILE_DATE + profile[36:]
 
 
 def made_by(path: Path) -> str | None:
@@ -93,11 +91,13 @@ def made_by(path: Path) -> str | None:
 
 def _png_software(file: BinaryIO) -> str | None:
     """0.2.0 left no mark in a PNG, but its encoder's rare settings give the very same bytes again."""
+    import imagecodecs
+
     file.seek(PNG_HEADER_BYTES)
     exif = Image.Exif()
     while True:
         length, kind = struct.unpack(">I4s", file.read(8))
-        if kind not in (b"iCCP", b"eXIf"):
+        if kind not in (b"cICP", b"iCCP", b"pHYs", b"eXIf"):
             break
         content = file.read(length + 4)[:-4]
         if kind == b"eXIf":
@@ -127,43 +127,23 @@ def _jpeg_software(file: BinaryIO) -> str | None:
     return EITHER_COMMAND if image.quantization == JpegImagePlugin.JpegImageFile(sample).quantization else None
 
 
-def _write_tiff(file: BinaryIO, picture: Picture, shot: Shot) -> None:
-    samples = _flat_if_grey(picture.samples())
-    # Uncompressed: deflate takes seconds on 16-bit pictures and saves little.
-    tifffile.imwrite(
-        file,
-        (samples[top : top + STRIP_ROWS].tobytes() for top in range(0, len(samples), STRIP_ROWS)),
-        shape=samples.shape,
-        dtype=samples.dtype,
-        bigtiff=samples.nbytes > 2**32 - 2**25,  # tifffile's own rule, which it cannot apply to strips
-        photometric="minisblack" if picture.grey else "rgb",
-        extrasamples=None if picture.alpha is None else ["unassalpha"],
-        rowsperstrip=STRIP_ROWS,
-        iccprofile=picture.icc,
-        extratags=[_tiff_tag(tag, value) for tag, value in shot.items() if tag != SOFTWARE],
-        software=str(shot.get(SOFTWARE, "")) or False,
-        metadata=None,
-    )
-
-
-def _tiff_tag(tag: int, value: str | int | float) -> tuple[int, str, int, object, bool]:
-    """Shot data goes in the picture's own directory, where TIFF/EP puts it."""
-    if isinstance(value, float):
-        return tag, "2I", 1, Fraction(value).limit_denominator(100_000).as_integer_ratio(), True
-    return (tag, "s", 0, value.encode(), True) if isinstance(value, str) else (tag, "H", 1, value, True)
-
-
 def _write_png(file: BinaryIO, picture: Picture, shot: Shot) -> None:
     encoded = _encode_png(_flat_if_grey(picture.samples()))
     file.write(encoded[:PNG_HEADER_BYTES])
+    if picture.hdr:
+        file.write(_png_chunk(b"cICP", picture.hdr))
     if picture.icc:
         file.write(_png_chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(picture.icc)))
+    if dpi := resolution(shot):
+        file.write(_png_chunk(b"pHYs", struct.pack(">IIB", *(round(each / 0.0254) for each in dpi), 1)))
     if shot:
-        file.write(_png_chunk(b"eXIf", _exif(shot).removeprefix(b"Exif\0\0")))
+        file.write(_png_chunk(b"eXIf", exif_block(shot, picture, is_srgb(picture.icc), is_jpeg=False)))
     file.write(encoded[PNG_HEADER_BYTES:])
 
 
 def _encode_png(samples: np.ndarray) -> Any:
+    import imagecodecs
+
     samples = np.ascontiguousarray(samples)
     # Into a buffer of our own, of which only the used part takes memory; the encoder would copy its own.
     buffer: Any = np.empty(samples.nbytes * 9 // 8 + 2 * len(samples) + 4096, np.uint8).data
@@ -182,17 +162,9 @@ def _write_jpeg(file: BinaryIO, picture: Picture, shot: Shot) -> None:
     for top in range(0, height, STRIP_ROWS):
         strip = _flat_if_grey(picture.pixels[top : top + STRIP_ROWS])
         image.paste(Image.fromarray(strip if strip.dtype == np.uint8 else to_uint8(to_float(strip))), (0, top))
-    exif = _exif(shot) if shot else b""
-    image.save(file, "JPEG", quality=JPEG_QUALITY, subsampling=0, icc_profile=picture.icc, exif=exif)
-
-
-def _exif(shot: Shot) -> bytes:
-    exif = Image.Exif()
-    for tag, value in shot.items():
-        # EXIF keeps the tags that it added to TIFF in a directory of their own.
-        directory = exif.get_ifd(ExifTags.IFD.Exif) if tag >= ExifTags.Base.ExposureTime else exif
-        directory[tag] = value.encode() if isinstance(value, str) else value  # Pillow would turn accents into ?
-    return exif.tobytes()
+    exif = b"Exif\0\0" + exif_block(shot, picture, is_srgb(picture.icc), is_jpeg=True) if shot else b""
+    dpi = resolution(shot) or (0, 0)
+    image.save(file, "JPEG", quality=JPEG_QUALITY, subsampling=0, icc_profile=picture.icc, exif=exif, dpi=dpi)
 
 
 def _flat_if_grey(samples: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from jdsr.datasets.probes import generations, is_as_released, probe_parts, write
 from jdsr.settings import Params
 from tests.datasets.helpers import folder, save, scene, write_manifest
 from tests.datasets.project import SMALL, run_stages, write_params
+from tests.files.spaces import WRITERS
 from tests.helpers import ROOT
 from tests.imaging.dng import write_chart
 
@@ -51,21 +52,28 @@ HARMLESS = {
 # The edit; then the stamps that change, the files that are decoded again, and how many pictures are shrunk again.
 CHANGING = {
     "PNG depth": (
-        (DECODERS, "imagecodecs.png_decode(path.read_bytes())", 'np.array(image.convert("RGB"))'),
+        (DECODERS, "imagecodecs.png_decode(_whole(file))", 'np.array(image.convert("RGB"))'),
         ["prepare", "a.png held.png", 0],
     ),
     "JPEG orientation": (
-        (DECODERS, "_orientation(image)), icc)", 'image.format != "JPEG" and _orientation(image)), icc)'),
+        (DECODERS, "orientation=exif", 'orientation=image.format != "JPEG" and exif'),
         ["prepare", "a.jpg jpeg.png", 0],
     ),
-    "TIFF depth": ((DECODERS, "2**bits).round()", "2**bits + 99).round()"), ["prepare", "a.tif half.tif", 0]),
+    "TIFF depth": (
+        ("files/tiff.py", "return ~colours if", "return ~colours if page.bitspersample == 12 or"),
+        ["prepare", "a.tif half.tif", 0],
+    ),
+    "colour conversion": (
+        ("files/profiles.py", "_converted(picture.pixels,", "_converted(picture.pixels // 2,"),
+        ["prepare", "p3.webp", 1],
+    ),
     "raw brightness": ((RAW, "SRGB_CURVE = (2.4,", "SRGB_CURVE = (2.2,"), ["prepare", "a.dng", 1]),
-    "a revision": (("datasets/probes.py", '"webp": 1', '"webp": 2'), ["prepare", "a.webp", 0]),
+    "a revision": (("datasets/probes.py", '"webp": 1', '"webp": 2'), ["prepare", "a.webp p3.webp", 0]),
     "halving": (
         (TRUTH, "shrink_progressive(pixels, 2, step)", "shrink_progressive(pixels, 2, 2)"),
         ["prepare", "half.tif", 1],
     ),
-    "the bicubic shrink": ((RESIZE, ", round_between=True)", ")"), ["mosaic", "", 9]),
+    "the bicubic shrink": ((RESIZE, ", round_between=True)", ")"), ["mosaic", "", 10]),
     "another task's shrink": (("task.py", "(self.blur, self.blur, 0)", "(self.blur, 0, 0)"), ["", "", 0]),
     "the leak rule": ((LEAKS, "for n in range(4)", "for n in range(1)"), ["prepare", "", 0]),
     "the patch index": ((PATCHES, "settings.stride + 1, 0)", "settings.stride, 0)"), ["patches", "", 0]),
@@ -80,6 +88,7 @@ def prepared(tmp_path_factory):
             save(f"photos/{name}", scene(seed))
         save("photos/jpeg.png", scene(5), format="jpeg")
         write_chart(Path("photos/a.dng"))
+        WRITERS["p3.webp"](Path("photos/p3.webp"))
         save("large/half.tif", scene(6))
         save("held/held.png", scene(7))
         sources = {"mine": folder("photos", "train"), "large": folder("large", "train", halvings=1)}

@@ -152,13 +152,13 @@ def test_a_png_may_carry_megabytes_of_editing_history(tmp_path):
     assert np.array_equal(read_picture(tmp_path / "a.png").pixels, pixels)
 
 
-def test_a_phones_or_browsers_picture_is_read_or_named_but_never_passed_over(tmp_path):
+def test_a_browsers_or_editors_picture_is_read_or_named_but_never_passed_over(tmp_path):
     Image.fromarray(noise((8, 8, 3))).save(tmp_path / "a.jfif")
-    (tmp_path / "b.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(100))
-    jpeg, heic = find_pictures(tmp_path)
+    (tmp_path / "b.PSD").write_bytes(b"8BPS" + bytes(100))
+    jpeg, layers = find_pictures(tmp_path)
     assert read_picture(jpeg).pixels.shape == (8, 8, 3)
-    with pytest.raises(JdsrError, match=r"b\.HEIC: not a picture that jdsr reads; use PNG"):
-        read_picture(heic)
+    with pytest.raises(JdsrError, match=r"b\.PSD: not a picture that jdsr reads; use JPEG"):
+        read_picture(layers)
 
 
 def test_a_raw_is_developed_as_shot_and_not_brightened(tmp_path):

@@ -12,6 +12,7 @@ from jdsr.files.picture import Picture
 from jdsr.files.write import write_picture
 from jdsr.project.evaluations import evaluate_experiment
 from tests.evaluation.project import JOINT, X4, photographs, write_dataset, write_params, write_training
+from tests.files import spaces
 
 WEIGHTS = "results/net/train/weights.safetensors"
 PICTURES = photographs(3, side=50)
@@ -132,3 +133,22 @@ def test_no_memory_names_the_picture(monkeypatch):
 )
 def test_bad_options_get_a_short_message(options, message):
     assert message in refusal(*options)
+
+
+def test_equal_pictures_in_other_colour_spaces_score_as_equal(tmp_path, score):
+    spaces.write_all(tmp_path / "theirs")
+    for name in spaces.WRITERS:
+        write_picture(tmp_path / f"plain/{name}.png", Picture(spaces.LOOK))
+        (tmp_path / "theirs" / name).rename(tmp_path / "theirs" / f"{name}.{name.split('.')[1]}")
+    for truth, outputs in (("plain", "theirs"), ("theirs", "plain")):
+        result = score("--truth", truth, "--outputs", outputs)
+        assert min(row["psnr"] for row in result["pictures"].values()) > 45
+        assert "and 7 more: converted to sRGB" in result["notes"][0]
+
+
+def test_grey_in_a_colour_file_and_further_frames_are_noted(score):
+    grey = Image.fromarray(next(iter(PICTURES.values()))).convert("L").convert("RGB")
+    grey.save("truth/odd.png")
+    grey.save("out/odd.tif", save_all=True, append_images=[grey])
+    flattered, frames = score("--outputs", "out", "--protocol", "luma")["notes"]
+    assert "grey but stored as colour" in flattered and "odd.tif: holds several frames" in frames

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
+import tifffile
 from PIL import Image
 
 import jdsr
@@ -99,7 +100,7 @@ def test_one_file_goes_where_out_says(tmp_path, upscale, out, written):
         (("a.png", "b.png", "-o", "out.png"), "give -o a folder"),
         (("a.png", "-o", "b.png/out.png"), "cannot be written"),
         (("empty", "-o", "out"), "holds no"),
-        (("a.png", "-o", "out.png", "--model", "x5"), "x5: no such model; give a shipped one (camera, joint, x4)"),
+        (("a.png", "-o", "out.png", "--model", "x5"), "x5: no such model; give a shipped one (camera, joint, "),
         (("a.png", "-o", "out.png", "--model", "b.png"), "not a whole jdsr weights file"),
         (("a.png", "-o", "out.png", "--model", "joint"), "model joint restores x2 from RGGB mosaics"),
     ],
@@ -157,7 +158,8 @@ def test_a_24_megapixel_raw_takes_under_2_gb_and_none_of_the_pipelines_libraries
         assert main(sys.argv[1:]) == 0
         print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0], *sys.modules)"""
     kilobytes, *modules = run_python(code, "develop", raw, "-o", tmp_path / "out.tif", "--model", classical["bayer"])
-    assert (tmp_path / "out.tif").stat().st_size > 8000 * 12_000 * 6
+    with tifffile.TiffFile(tmp_path / "out.tif") as result:
+        assert result.pages.first.nbytes == 8000 * 12_000 * 6
     (tmp_path / "out.tif").unlink()
     assert int(kilobytes) * 1024 < 1.6e9  # the shipped network's tiles need the rest at most
     assert not {"ray", "dvc", "mlflow"} & set(modules)

@@ -1,3 +1,8 @@
+import io
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,10 +13,16 @@ import jdsr
 from jdsr.errors import JdsrError
 from jdsr.files.picture import from_samples
 from jdsr.files.read import read_picture
-from jdsr.files.write import write_picture
-from jdsr.imaging.colour import luma, to_float
-from jdsr.models.network import to_array, to_tensor
+from jdsr.files.write import made_by, srgb_profile, write_picture
+from jdsr.imaging.colour import luma, srgb_to_linear, to_float
+from jdsr.imaging.resize import resize
+from jdsr.inference.restorer import assemble, restore_tiles
+from jdsr.inference.sizes import Size, resampled
+from jdsr.models.network import Geometry, to_array, to_tensor
 from jdsr.models.weights import save_weights
+from tests.datasets.helpers import scene
+from tests.files import spaces
+from tests.files.test_exif import EXIF, MAIN, SHOT
 from tests.helpers import random_network
 
 
@@ -107,3 +118,106 @@ def test_what_jpeg_cannot_hold_is_refused(tmp_path, classical, shape, message):
     with pytest.raises(JdsrError, match=message):
         jdsr.upscale(noise(shape), tmp_path / "out.jpg", model=classical["rgb"])
     assert not list(tmp_path.iterdir())
+
+
+def test_a_masked_array_hides_nothing(classical):
+    values = np.full((8, 8), 0.5)
+    assert type(jdsr.upscale(np.ma.array(values), model=classical["rgb"])) is np.ndarray
+    values[2, 2] = np.nan
+    with pytest.raises(JdsrError, match="masked"):
+        jdsr.upscale(np.ma.masked_invalid(values), model=classical["rgb"])
+
+
+def lanczos(pixels, height, width):
+    planes = (
+        Image.fromarray(plane).resize((width, height), Image.Resampling.LANCZOS) for plane in pixels.transpose(2, 0, 1)
+    )
+    return np.dstack(list(planes))
+
+
+@pytest.mark.parametrize(
+    ("size", "model", "shape"),
+    [
+        ({}, "photo", (96, 128)),
+        ({"scale": 2}, "photo_x2", (48, 64)),
+        ({"scale": 3}, "photo", (72, 96)),
+        ({"width": 50}, "photo_x2", (38, 50)),
+        ({"width": 64}, "photo_x2", (48, 64)),
+        ({"width": 65}, "photo", (49, 65)),
+        ({"scale": 2, "model": "x4"}, "x4", (48, 64)),
+    ],
+)
+def test_a_size_takes_the_smallest_model_that_reaches_it(size, model, shape):
+    pixels = to_float(scene(0, 24, 32))
+    result = jdsr.upscale(pixels, **size)
+    assert result.shape == (*shape, 3)
+    assert np.abs(result - lanczos(jdsr.upscale(pixels, model=model), *shape).clip(0, 1))[4:-4, 4:-4].max() < 1e-4
+
+
+@given(st.integers(1, 60), st.integers(1, 60), st.integers(1, 150), st.integers(1, 40), st.sampled_from([1, 3]))
+def test_resampling_tiles_equals_resampling_the_whole(height, width, wanted, tile, channels):
+    pixels, size = to_float(noise((height, width, channels))), Size(width=wanted).of(height, width, 4)
+    pieces = restore_tiles(lambda window: window, to_tensor(pixels), Geometry(1, 0), 1, max(tile, width // 4))
+    result = assemble(resampled(pieces, (height, width), size), (1, channels, *size))
+    assert np.abs(to_array(result)[0] - resize(pixels, *size, "lanczos")).max() < 1e-5
+
+
+def test_past_the_models_scale_lanczos_adds_the_rest_and_the_command_says_so(tmp_path, jdsr_command):
+    samples = noise((6, 8, 4)) | np.array([0, 0, 0, 255], np.uint8)
+    write_picture(tmp_path / "in.png", from_samples(samples))
+    for options, width in ((["--width", 40], 40), (["--scale", 3, "--model", "photo_x2"], 24)):
+        status, messages = jdsr_command("upscale", tmp_path / "in.png", "-o", tmp_path / f"{width}.png", *options)
+        result = read_picture(tmp_path / f"{width}.png")
+        assert (status, result.alpha.shape, result.alpha.min()) == (0, (width * 3 // 4, width), 255)
+        assert "in.png: the model enlarges" in messages
+    with pytest.warns(UserWarning, match="Lanczos adds the rest of 5"):
+        jdsr.upscale(samples, width=40)
+
+
+@pytest.mark.parametrize("size", [{"scale": 5}, {"scale": 2.5}, {"width": 0}, {"width": 9.5}, {"scale": 2, "width": 9}])
+def test_an_unclear_size_is_refused(size):
+    with pytest.raises(JdsrError, match=next(iter(size))):
+        jdsr.upscale(noise((4, 4)), **size)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "jpg"])
+def test_the_shot_is_kept_and_its_position_only_on_request(tmp_path, classical, jdsr_command, suffix):
+    write_picture(source := tmp_path / "in.jpg", from_samples(noise((6, 8, 3))), SHOT)
+    jdsr.upscale(source, tmp_path / f"shared.{suffix}", model=classical["rgb"])
+    jdsr_command("upscale", source, "-o", tmp_path / f"own.{suffix}", "--model", classical["rgb"], "--keep-position")
+    assert read_picture(tmp_path / f"shared.{suffix}").shot == MAIN | EXIF
+    assert read_picture(tmp_path / f"own.{suffix}").shot == SHOT
+    assert made_by(tmp_path / f"own.{suffix}") == "jdsr upscale"
+
+
+@pytest.mark.filterwarnings("ignore:.*is HDR")
+@pytest.mark.parametrize("suffix", ["png", "tif", "jpg"])
+@pytest.mark.parametrize("name", spaces.WRITERS)
+def test_a_result_looks_as_its_source_to_a_colour_managed_viewer(tmp_path, classical, name, suffix):
+    spaces.WRITERS[name](tmp_path / name)
+    jdsr.upscale(tmp_path / name, path := tmp_path / f"out.{suffix}", model=classical["rgb"], scale=2)
+    with Image.open(path) as result:
+        icc = io.BytesIO(result.info.get("icc_profile") or srgb_profile())
+        shown = np.array(ImageCms.profileToProfile(result, icc, ImageCms.createProfile("sRGB")), int)
+    # Pillow first cuts 16 bits to 8, which costs wide, linear and HDR values a few levels.
+    assert np.abs(shown[16::32, 16::32] - spaces.LOOK[::16, ::16]).max() <= (7 if "hdr" in name else 5)
+    assert bool(read_picture(path).hdr) == ((name, suffix) == ("hdr.avif", "png"))
+
+
+def test_a_linear_picture_is_restored_as_its_srgb_twin(tmp_path):
+    encoded = to_float(scene(0, 24, 32))
+    write_picture(tmp_path / "a.tif", from_samples(srgb_to_linear(encoded), spaces.profile(spaces.SRGB, 1.0)))
+    assert np.abs(to_float(jdsr.upscale(tmp_path / "a.tif")) - srgb_to_linear(jdsr.upscale(encoded))).max() < 1e-3
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_pool_works_after_its_parent_has():
+    code = """if True:
+        import multiprocessing, numpy, torch, jdsr
+        torch.set_num_threads(2)
+        pixels = numpy.random.default_rng(0).random((96, 96, 3))
+        first = jdsr.upscale(pixels)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert abs(pool.apply_async(jdsr.upscale, [pixels]).get(60) - first).max() < 1e-5
+        assert torch.get_num_threads() == 2"""
+    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"OMP_NUM_THREADS": "2"})

@@ -9,11 +9,10 @@ from pydantic import Field, model_validator
 
 from jdsr.base.hashing import hash_file
 from jdsr.base.layout import in_workspace
-from jdsr.datasets.file_hashes import UNREADABLE, hash_files
+from jdsr.datasets.file_hashes import hash_files
 from jdsr.datasets.selection import Absent, Entry, Selection, Source, draw, package_folder
 from jdsr.datasets.store import Split
-
-KINDS_BY_START = {b"\x89P": "png", b"\xff\xd8": "jpeg", b"RI": "webp", b"BM": "bmp", b"II": "tiff", b"MM": "tiff"}
+from jdsr.datasets.survey import some, with_kinds, with_several_pictures
 
 
 class LocalSource(Source):
@@ -23,6 +22,7 @@ class LocalSource(Source):
     valid_share: float = Field(0.1, ge=0, lt=1)
     test_share: float = Field(0.1, ge=0, lt=1)
     seed: int = 0
+    bits: int | None = Field(None, ge=9, le=16)  # of the values in 16-bit files, where they do not fill the range
 
     @model_validator(mode="after")
     def _check_shares(self) -> Self:
@@ -44,14 +44,16 @@ class LocalSource(Source):
         entries = []
         for file, sha256 in zip(files, hash_files(files), strict=True):
             path = file.relative_to(folder).as_posix()
-            entry = self.entry(name, printable(path), self._split(path), path=path, folder=typed, sha256=sha256)
-            entries.append(entry if sha256 == UNREADABLE else _with_true_kind(entry, file))
-        return entries
+            entries.append(self.entry(name, printable(path), self._split(path), path=path, folder=typed, sha256=sha256))
+        return with_kinds(entries, self.bits)
 
     def notes_on(self, name: str, entries: list[Entry]) -> list[str]:
+        notes = []
         if self.split == "auto" and self.test_share and all(entry.split != "test" for entry in entries):
-            return [f"{name}: no picture fell to the test split; add photographs, or a source with `split: test`"]
-        return []
+            notes.append(f"{name}: no picture fell to the test split; add photographs, or a source with `split: test`")
+        if several := with_several_pictures(entries):
+            notes.append(f"{name}: only one frame or page is read of {some(several)}; export the others as files")
+        return notes
 
     def _split(self, path: str) -> Split:
         if self.split != "auto":
@@ -80,13 +82,6 @@ def _without_aliases(files: list[Path]) -> list[Path]:
     links = {file for file in files if file.is_symlink()}
     real = {os.path.realpath(file) for file in files if file not in links} if links else set()
     return [file for file in files if file not in links or os.path.realpath(file) not in real]
-
-
-def _with_true_kind(entry: Entry, file: Path) -> Entry:
-    """The reader goes by content, since pictures from the web often bear the wrong suffix."""
-    with file.open("rb") as opened:
-        kind = KINDS_BY_START.get(opened.read(2), entry.file_kind)
-    return entry if entry.file_kind in (kind, "raw") else replace(entry, kind=kind)
 
 
 # The motorcycles are two views of one scene, so they share a split.
