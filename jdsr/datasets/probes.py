@@ -34,7 +34,7 @@ ROUNDING = 2e-3  # about one value in a hundred off by one level
 REVISIONS = {
     **{"png": 1, "jpeg": 1, "tiff": 1, "webp": 1, "bmp": 1, "raw": 1, "other": 1},
     **{"heif": 1, "avif": 1, "jxl": 1, "jp2": 1, "gif": 1, "pnm": 1, "tga": 1},
-    **{COLOURS: 1, PAGES: 1, **dict.fromkeys(BITS.values(), 1)},
+    **dict.fromkeys([PAGES, *COLOURS.values(), *BITS.values()], 1),
     **{"depth": 1, "halve": 1, "fraction": 1, "thumbnail": 1, "rules": 1, "shrink": 1, "patches": 1},
 }
 

@@ -11,7 +11,8 @@ from jdsr.datasets.file_hashes import UNREADABLE, hash_files
 from jdsr.datasets.selection import Entry, local_file
 from jdsr.errors import JdsrError
 
-COLOURS = "colours"  # it is converted to sRGB
+# It is converted to sRGB. Each format has its own ways to state a colour space.
+COLOURS = {kind: f"{kind}-colours" for kind in ("png", "jpeg", "tiff", "webp", "heif", "avif", "jxl")}
 PAGES = "pages"  # its picture follows a thumbnail
 BITS = {depth: f"{depth}bits" for depth in range(9, 16)}  # its 16-bit samples hold values of this depth
 DEEP, SEVERAL = "deep", "several"  # further findings, which are no parts
@@ -69,7 +70,7 @@ def _findings(file: Path) -> str:
             holds = {
                 PAGES: stored.follows_thumbnail,
                 DEEP: stored.bits == 16,
-                COLOURS: not is_srgb(stored.icc),
+                COLOURS.get(kind, ""): not is_srgb(stored.icc),
                 SEVERAL: stored.has_more,
             }
     except JdsrError:

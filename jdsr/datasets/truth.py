@@ -23,7 +23,7 @@ class TooSmall(Exception):
 def ground_truth(file: Path, halvings: float, step: float, parts: Collection[str] = ()) -> tuple[np.ndarray, bool]:
     """8-bit RGB, and whether the original was grey. `parts` are those of the file's kind."""
     picture = _at_full_range(read_picture(file), parts)
-    picture = in_srgb(picture) if COLOURS in parts else picture
+    picture = in_srgb(picture) if _needs_srgb(parts) else picture
     pixels, grey = picture.pixels, picture.grey
     del picture
     if min(pixels.shape[:2]) < 2**halvings:
@@ -35,8 +35,12 @@ def ground_truth(file: Path, halvings: float, step: float, parts: Collection[str
 def as_captured(file: Path, role: str, parts: Collection[str] = ()) -> tuple[np.ndarray, bool]:
     """One side of a pair, at its own depth. An input keeps its one channel, since it may be a mosaic."""
     picture = _at_full_range(read_picture(file), parts)
-    picture = in_srgb(picture) if COLOURS in parts and not picture.grey else picture
+    picture = in_srgb(picture) if _needs_srgb(parts) and not picture.grey else picture
     return picture.rgb() if role == "target" else picture.pixels, picture.grey
+
+
+def _needs_srgb(parts: Collection[str]) -> bool:
+    return any(part in parts for part in COLOURS.values())
 
 
 def _at_full_range(picture: Picture, parts: Collection[str]) -> Picture:

@@ -76,13 +76,13 @@ def _check_for_holes(content: bytes) -> None:
 
 def _with_plain_header(content: bytes) -> bytes:
     """Without JFIF's segment or bytes between segments, and with the values that a sequential scan should state."""
-    parts, sequential = [content[:2]], False
+    parts, sequential, in_header = [content[:2]], False, True
     for marker, segment, scanned in _segments(content):
         sequential |= marker in SEQUENTIAL
-        if marker == SCAN:
-            parts += [segment[:-3] + b"\0\x3f\0" if sequential else segment, scanned]
-        elif marker != JFIF:
-            parts.append(segment)
+        in_header &= marker != SCAN
+        if marker == SCAN and sequential:
+            segment = segment[:-3] + b"\0\x3f\0"
+        parts += [segment * (marker != JFIF), scanned * (not in_header and marker != END)]
     return b"".join(parts)
 
 

@@ -52,7 +52,7 @@ def test_an_iphones_picture(real_data):
 def test_a_jpeg_xl_header_is_read_as_libjxl_wrote_it(tmp_path_factory, height, width, channels, bits):
     path = tmp_path_factory.mktemp("jxl") / "a.jxl"
     samples = np.full((height, width, channels), (2**bits - 1) // 3, np.min_scalar_type(2**bits - 1))
-    options = {"photometric": "gray" if channels < 3 else "rgb", "usecontainer": height % 2, "planar": False}
+    options = {"usecontainer": height % 2}
     path.write_bytes(
         imagecodecs.jpegxl_encode(samples.squeeze(), lossless=True, effort=1, bitspersample=bits, **options)
     )
@@ -66,14 +66,14 @@ def test_a_jpeg_xls_primaries_are_read():
     wide = replace(ORIGINAL, icc=profile(BT2020, 1.0))
     assert (
         np.abs(
-            in_srgb(read_picture(PICTURES / "colours_chromaticities.jxl")).pixels - in_srgb(wide).pixels.astype(int)
+            in_srgb(read_picture(PICTURES / "jxl-colours_chromaticities.jxl")).pixels - in_srgb(wide).pixels.astype(int)
         ).max()
         <= 2
     )
 
 
 def test_a_lossy_jpeg_xl_with_a_profile_keeps_its_look():
-    ours, source = (in_srgb(read_picture(PICTURES / f"colours_{name}")) for name in ("lossy.jxl", "profile.png"))
+    ours, source = (in_srgb(read_picture(PICTURES / name)) for name in ("jxl-colours_lossy.jxl", "png_profile.png"))
     assert ours.pixels.dtype == np.uint16
     assert np.median(np.abs(to_float(ours.pixels) - to_float(source.pixels))) < 5 / 255
 
