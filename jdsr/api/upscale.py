@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from jdsr.api.arguments import PathLike, checked_array, checked_output
+from jdsr.base.device import on_device
 from jdsr.files.picture import from_samples
 from jdsr.inference.sizes import Size
 from jdsr.inference.upscale import Upscaler
@@ -24,6 +25,7 @@ def upscale(
     keep_position: bool = False,
     overwrite: bool = False,
     network_file: str | None = None,
+    device: str | None = None,
 ) -> np.ndarray:
     """Enlarge a picture file or an array, and write it to `output`, if given.
 
@@ -34,11 +36,12 @@ def upscale(
     """
     size, target = Size(scale, width), checked_output(source, output, overwrite)
     name = os.fspath(model) if model else None
-    upscaler = Upscaler(partial(resolve_model, network_file=network_file), name, size, keep_position)
-    if isinstance(source, np.ndarray):
-        result = upscaler.upscale_array(from_samples(checked_array(source)), target)
-    else:
-        result = upscaler.upscale_file(Path(source), target)
+    with on_device(device):
+        upscaler = Upscaler(partial(resolve_model, network_file=network_file), name, size, keep_position)
+        if isinstance(source, np.ndarray):
+            result = upscaler.upscale_array(from_samples(checked_array(source)), target)
+        else:
+            result = upscaler.upscale_file(Path(source), target)
     for note in result.notes:
         warnings.warn(f"{'the array' if isinstance(source, np.ndarray) else source}: {note}", stacklevel=2)
     samples = result.samples()

@@ -11,7 +11,7 @@ from jdsr.errors import short_errors
 
 COMMANDS = {
     "develop": ("develop", "camera raws or mosaics to colour pictures of twice the size"),
-    "upscale": ("upscale", "enlarge ordinary photographs four times"),
+    "upscale": ("upscale", "enlarge ordinary photographs"),
     "init": ("project", "start a project that trains its own models"),
     "upgrade": ("project", "bring a project up to the installed jdsr, keeping your edits"),
     "use": ("project", "choose the profile that `dvc repro` runs"),

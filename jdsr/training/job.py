@@ -17,6 +17,7 @@ from jdsr.models.build import NetworkSettings, build_network
 from jdsr.models.network import Network
 from jdsr.models.partial import PartlyLoaded, load_partly
 from jdsr.models.weights import load_weights, read_description
+from jdsr.models.wrapped import Wrapped
 from jdsr.task import Task
 from jdsr.training.learner import parameter_groups
 from jdsr.training.loop import Journal, train
@@ -90,7 +91,7 @@ class Design:
             network.load_state_dict(source.state_dict())
         elif not (_sides(source) == _sides(network) and network.grow_from(source)):
             raise JdsrError(
-                f"{self.where}.train.start_from: {self.recipe.start_from} is a {type(source).__name__} network with "
+                f"{self.where}.train.start_from: {self.recipe.start_from} is a {_kind(source)} network with "
                 f"{source.architecture}, for {source.task.describe()}; give this experiment the same, leave out "
                 "its network, or set train.start_partly: true to take the layers that fit"
             )
@@ -181,6 +182,10 @@ class Job:
         """What the newest whole checkpoint remembers."""
         state = Checkpoints(self.storage(storage_root)).load_newest()
         return Journal(**state["journal"]) if state else None
+
+
+def _kind(network: Network) -> str:
+    return type(network.net if isinstance(network, Wrapped) else network).__name__
 
 
 def _sides(network: Network) -> tuple[int, ...]:
