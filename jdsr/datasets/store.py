@@ -8,7 +8,8 @@ patches/summary.json    patch size, counts    patches/index.npy     (training pi
 """
 
 import hashlib
-import resource
+import sys
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -29,6 +30,8 @@ from jdsr.task import Task
 FORMAT = 2  # 1 held no digests of the inputs and the patch index, and fewer of the settings
 MEND = "run `dvc repro` to make it again, or `dvc pull` to fetch it"
 MAX_OPEN_ARRAYS = 16_384
+
+_header_parser = threading.Lock()  # NumPy's is `ast`, which two threads at once can break in Python 3.11
 
 Split = Literal["train", "valid", "test"]
 Digests = dict[Path, str | None]  # what each array should hold; None where that was not recorded
@@ -113,7 +116,7 @@ class Dataset:
                 self.task.check_fit(steps)
             except ValueError as error:
                 raise JdsrError(f"{self.folder}: {error}") from None
-            self._chains[key] = Chain(steps, scale, "degradations")
+            self._chains[key] = Chain(steps, scale, "degradations", self.task.sees_below_black)
         return self._chains[key]
 
     def window(
@@ -202,7 +205,9 @@ def damaged(digests: Mapping[Path, str | None]) -> list[Path]:
 
 def array_digest(file: Path) -> str:
     try:
-        return pixel_digest(np.load(file, mmap_mode="r"))
+        with _header_parser:
+            array = np.load(file, mmap_mode="r")
+        return pixel_digest(array)
     except (ValueError, EOFError, SyntaxError, TokenError):  # NumPy parses the header as Python
         return UNREADABLE
 
@@ -221,6 +226,10 @@ def fingerprint(pictures: list[StoredPicture]) -> str:
 @cache
 def _open_array_limit() -> int:
     """Each mapped array holds a file descriptor, and the usual soft limit is far below a large dataset."""
+    if sys.platform == "win32":  # where a mapping holds a handle, of which there are millions
+        return MAX_OPEN_ARRAYS
+    import resource
+
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 4 * MAX_OPEN_ARRAYS if hard == resource.RLIM_INFINITY else min(4 * MAX_OPEN_ARRAYS, hard)
     if 0 <= soft < wanted:
