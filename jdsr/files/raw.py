@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -13,6 +14,7 @@ from PIL.ExifTags import Base
 from jdsr.errors import JdsrError
 from jdsr.files.clipping import clipping_levels
 from jdsr.files.picture import Picture, check_size, from_samples, upright
+from jdsr.files.raw_shot import shot_of, with_libraws_findings
 from jdsr.files.raw_tags import RawTags, read_tags
 
 SRGB_CURVE = (2.4, 12.92)
@@ -141,9 +143,9 @@ def read_raw(path: Path) -> Picture:
             if white < raw.white_level:
                 options["user_sat"] = int(white) - max(black)  # LibRaw counts it from black
         is_diagonal = raw.num_colors > 1 and raw.raw_image_visible.ndim == 2 and not has_mosaic(raw)
-        pixels = postprocess(raw, black, **options)
+        shot, pixels = shot_of(with_libraws_findings(tags, raw)), postprocess(raw, black, **options)
     if not is_diagonal:
         stretches = pixels.shape[0] / sizes.height, pixels.shape[1] / sizes.width  # of oblong sites
         rows, columns = (slice(round(s.start * by), round(s.stop * by)) for s, by in zip(frame, stretches, strict=True))
         pixels = pixels[rows, columns]
-    return from_samples(upright(pixels, ORIENTATION_OF_FLIP.get(sizes.flip, 1)))
+    return replace(from_samples(upright(pixels, ORIENTATION_OF_FLIP.get(sizes.flip, 1))), shot=shot)

@@ -4,16 +4,19 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
+from PIL import Image
 from PIL.ExifTags import Base
 from PIL.TiffImagePlugin import IFDRational
 from PIL.TiffTags import ASCII, RATIONAL, SHORT
 
+from jdsr.files.exif import TYPES, read_shot
+from jdsr.files.picture import Shot
 from jdsr.files.raw_tags import RawTags, Tag
-from jdsr.files.write import Shot
 
 MAIN_TEXTS = (Base.Make, Base.Model, Base.DateTime, Base.Artist, Base.Copyright)
 EXIF_TEXTS = (Base.LensModel, Base.DateTimeOriginal)
 FRACTIONS = (Base.ExposureTime, Base.FNumber, Base.FocalLength, Base.ExposureBiasValue)
+RESOLUTION = (Base.XResolution, Base.YResolution, Base.ResolutionUnit)
 LARGEST_NUMBER = 65_535
 
 
@@ -36,23 +39,7 @@ def with_libraws_findings(tags: RawTags, raw: Any) -> RawTags:
 
 
 def shot_of(tags: RawTags) -> Shot:
-    """What a finished picture carries. Those get shared, so there is no place or serial number."""
-    found = {tag: entry.value for tag, entry in (tags.main | tags.exif).items()}
-    texts = {tag: _as_written(found[tag]) for tag in (*MAIN_TEXTS, *EXIF_TEXTS) if isinstance(found.get(tag), str)}
-    shot: Shot = {tag: text for tag, text in texts.items() if text}
-    for tag in FRACTIONS:
-        number = float(found[tag]) if hasattr(found.get(tag), "__float__") else float("nan")
-        if abs(number) <= LARGEST_NUMBER and (number > 0 or tag == Base.ExposureBiasValue):
-            shot[tag] = number
-    iso = found.get(Base.ISOSpeedRatings)
-    if isinstance(iso := iso[0] if isinstance(iso, tuple) else iso, int) and iso > 0:
-        shot[Base.ISOSpeedRatings] = min(iso, LARGEST_NUMBER)
-    return shot
-
-
-def _as_written(text: str) -> str:
-    """Pillow reads EXIF's text as Latin-1, but photo software writes UTF-8."""
-    try:
-        return text.encode("latin-1").decode().strip("\0 ")
-    except UnicodeError:
-        return text.strip("\0 ")
+    """What a finished picture carries. Those get shared, so there is no position; and a raw's resolution is nominal."""
+    exif = Image.Exif()
+    exif.update({tag: entry.value for tag, entry in (tags.main | tags.exif).items() if tag in TYPES})
+    return {tag: value for tag, value in read_shot(exif).items() if tag not in RESOLUTION}

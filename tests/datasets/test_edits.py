@@ -148,7 +148,7 @@ def test_another_machines_rounding_changes_no_stamp_and_no_name():
     assert stamp.read_bytes() != first and generations("part", probe(pixels + 1), DataRuntime()) != names
 
 
-@pytest.mark.parametrize("part", ["png", "jpeg", "tiff", "webp", "bmp", "raw", "halve", "fraction", "thumbnail"])
+@pytest.mark.parametrize("part", ["png", "jpeg", "tiff", "webp", "bmp", "halve", "fraction", "thumbnail"])
 def test_this_part_still_works_as_in_0_2_0(part):
     """Take a part off this list when it is meant to change: users' pictures of that kind are then prepared again."""
     assert is_as_released(probe_parts([part], DataRuntime()))

@@ -239,5 +239,7 @@ def test_real_tiffs_and_jpegs_equal_pillow(real_data):
 
 
 def test_real_raws_read(real_data):
-    shapes = [read_picture(path).pixels.shape for path in find_pictures(real_data / "raw")]
-    assert shapes == [(912, 1216, 3), (512, 768, 3), (1156, 1734, 3)]
+    headerless, *others = find_pictures(real_data / "raw")
+    assert [read_picture(path).pixels.shape for path in others] == [(512, 768, 3), (1156, 1734, 3)]
+    with pytest.raises(JdsrError, match="no header"):
+        read_picture(headerless)

@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 import tifffile
+from PIL import Image
 
 from jdsr.imaging.cfa import cfa_tile, sample_mosaic
 from jdsr.imaging.colour import srgb_to_linear
@@ -98,6 +99,16 @@ def add_preview(path, pixels):
         main = [tag for tag in tags if tag not in sensor]
         file.write(pixels, subfiletype=1, subifds=1, extratags=main, compression="jpeg", rowsperstrip=len(pixels))
         file.write(codes, photometric="cfa", subfiletype=0, extratags=sensor)
+
+
+def add_tags(path, tags, order="<"):
+    """Write the file again with Pillow, which can add the EXIF and GPS directories."""
+    codes, exif = tifffile.imread(path), Image.Exif()
+    exif.load(path.read_bytes())
+    exif.update(tags | {273: 0})  # Pillow counts the strip's offset from the end of the directories
+    exif.endian = order
+    path.write_bytes(exif.tobytes()[6:] + codes.astype(f"{order}u2").tobytes())
+    return path
 
 
 def opcode_list(stage, *opcodes):

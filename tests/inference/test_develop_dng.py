@@ -100,24 +100,11 @@ def test_lens_corrections_are_handed_on_for_the_cropped_frame(tmp_path, to_dng):
     )
 
 
-def shot_with_place(path, order):
-    """Pillow writes the EXIF and GPS directories, behind a file's own."""
-    content, exif = write_chart(path, (48, 64)).read_bytes(), Image.Exif()
-    exif.load(content)
-    exif.endian, strip = order, exif[Base.StripOffsets]
-    exif[IFD.Exif] = {Base.LensModel: "Zoom é".encode(), Base.ExposureBiasValue: -0.5, Base.MakerNote: b"private"}
-    exif[IFD.GPSInfo] = {GPS.GPSVersionID: b"\2\3\0\0", GPS.GPSLatitudeRef: "N", GPS.GPSLatitude: (48.0, 12.0, 30.5)}
-    exif[Base.StripOffsets] = 2000
-    samples = np.frombuffer(content, "<u2", 48 * 64, strip).astype(f"{order}u2").tobytes()
-    head = exif.tobytes()[6:]
-    start = struct.unpack_from(f"{order}I", head, head.index(struct.pack(f"{order}HH", 273, 4)) + 8)[0]
-    path.write_bytes(head.ljust(start, b"\0") + samples)
-    return path
-
-
 @pytest.mark.parametrize("order", "<>")
 def test_the_shot_the_lens_and_the_place_are_kept_but_a_finished_picture_has_no_place(tmp_path, to_dng, order):
-    source = shot_with_place(tmp_path / "a.dng", order)
+    exif = {Base.LensModel: "Zoom é".encode(), Base.ExposureBiasValue: -0.5, Base.MakerNote: b"private"}
+    place = {GPS.GPSVersionID: b"\2\3\0\0", GPS.GPSLatitudeRef: "N", GPS.GPSLatitude: (48.0, 12.0, 30.5)}
+    source = dng.add_tags(write_chart(tmp_path / "a.dng", (48, 64)), {IFD.Exif: exif, IFD.GPSInfo: place}, order)
     _, tags = stored(to_dng(source))
     assert (tags["Model"], tags["GPSTag"]["GPSLatitude"]) == ("Model One", (48, 1, 12, 1, 61, 2))
     assert (tags["ExifTag"]["LensModel"], tags["ExifTag"]["ExposureBiasValue"]) == ("Zoom é".encode(), -0.5)

@@ -1,4 +1,5 @@
 import io
+import struct
 
 import numpy as np
 import pytest
@@ -219,3 +220,11 @@ def test_a_jpeg_has_the_cameras_tone_and_deeper_results_stay_plain(tmp_path, cla
         assert np.abs(to_float(jdsr.develop(path, **options, **model)) - rendered)[:, 4:-4].max() < 3 / 255
     for options in ({"output": tmp_path / "o.tif"}, {"output": tmp_path / "p.jpg", "look": "plain"}, {}):
         assert np.abs(to_float(jdsr.develop(path, **options, **model)) - plain)[:, 4:-4].max() < 1 / 255
+
+
+def test_a_multiple_exposure_is_not_balanced_twice(tmp_path, classical):
+    path = write_dng(tmp_path / "a.dng", dng.expose(dng.camera_light(dng.chart_light(48, 64)) / dng.NEUTRAL))
+    # Nikon's maker note is a TIFF file of its own. Its tag 0xB0 holds a version and then the mode.
+    note = b"Nikon\0\2\x10\0\0II*\0" + struct.pack("<IHHHIII4s3I", 8, 1, 0xB0, 7, 16, 26, 0, b"0100", 1, 2, 0)
+    dng.add_tags(path, {ExifTags.Base.Make: "NIKON", ExifTags.IFD.Exif: {ExifTags.Base.MakerNote: note}})
+    assert np.abs(patch_colours(jdsr.develop(path, model=classical["bayer"])) - CHART).max() <= 1
