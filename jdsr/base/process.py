@@ -17,6 +17,12 @@ def reuse_freed_memory() -> None:
         libc.mallopt(M_MMAP_THRESHOLD, 1 << 28)
 
 
+def release_freed_memory() -> None:
+    """Hand back what `reuse_freed_memory` has kept, before work that could not reuse it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def collect_rarely() -> None:
     """Importing torch, Ray and MLflow makes millions of lasting objects, which the collector would walk many times."""
     gc.set_threshold(200_000)

@@ -87,7 +87,7 @@ def run_stages(jobs: "list[Job]", read: "Callable[[Job], Read]", start: "Callabl
 
     from tqdm import tqdm
 
-    from jdsr.base.process import reuse_freed_memory
+    from jdsr.base.process import release_freed_memory, reuse_freed_memory
 
     failed: list[Job] = []
     restored = 0.0  # the share of the picture in hand
@@ -107,6 +107,7 @@ def run_stages(jobs: "list[Job]", read: "Callable[[Job], Read]", start: "Callabl
 
     def write(job: "Job", number: int, result: "Result") -> None:
         with reported(job):
+            release_freed_memory()
             result.write(job.output)
             height, width, _ = result.pixels.shape
             bar.write(f"[{number}/{len(jobs)}] {job.source} -> {job.output} ({width}x{height})", sys.stderr)
