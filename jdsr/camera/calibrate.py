@@ -87,7 +87,7 @@ def _equalise_greens(light: np.ndarray, tile: np.ndarray) -> None:
         for plane in (first, second)
     )
     # Their difference over their sum, fading out at black. Edges and stripes differ too, which the median ignores.
-    split = (one - other) * (one + other) / ((one + other) ** 2 + 0.004**2)
+    split: np.ndarray = (one - other) * (one + other) / ((one + other) ** 2 + 0.004**2)
     split = cv2.medianBlur(cv2.copyMakeBorder(split, 2, 2, 2, 2, cv2.BORDER_REFLECT_101), 5)[2:-2, 2:-2]
     split = cv2.blur(split, (3, 3)).clip(-LARGEST_GREEN_SPLIT, LARGEST_GREEN_SPLIT)
     first *= cv2.resize(1 / (1 + split), first.shape[::-1])

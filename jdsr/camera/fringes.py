@@ -27,7 +27,9 @@ def undo_fringes(light: np.ndarray, tile: np.ndarray) -> None:
         source = xs + outward * across, ys[:, None] + outward * down[:, None]
         moved = cv2.remap(plane, *source, cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REPLICATE)
         # In linear light, the kernel's ringing beside a highlight would be a dark line.
-        floor = cv2.remap(cv2.erode(plane, None), *source, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+        floor = cv2.remap(
+            cv2.erode(plane, np.ones((3, 3), np.uint8)), *source, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE
+        )
         plane[...] = np.maximum(moved, floor)
 
 
@@ -56,7 +58,7 @@ def measure_fringe(light: np.ndarray, tile: np.ndarray, colour: int) -> tuple[fl
 
 def _shift_in(patch: np.ndarray, outward: np.ndarray) -> tuple[float, float]:
     """How far the first of two colours lies outward of the second, and the inverse of that figure's variance."""
-    smooth = np.log(cv2.GaussianBlur(patch, None, SMOOTHING).clip(min=0) + np.float32(DARK))
+    smooth = np.log(cv2.GaussianBlur(patch, (0, 0), SMOOTHING).clip(min=0) + np.float32(DARK))
     detail = smooth - cv2.blur(smooth, (13, 13))
     inner = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
     sizes = np.sqrt(np.mean(detail[inner] ** 2, axis=(0, 1))) + np.float32(1e-6)
