@@ -1,5 +1,8 @@
 """An HTTP server on loopback that serves a folder, with ranges, and misbehaves on request."""
 
+import os
+import ssl
+import subprocess
 import threading
 from collections import defaultdict
 from contextlib import contextmanager, suppress
@@ -18,6 +21,27 @@ class Server(ThreadingHTTPServer):
         self.logins = []
         self.on_request = lambda name: None
         self.closing = threading.Event()
+        self.retry_after = None
+        self.tls, self.cut_handshakes, self.connections = None, 0, 0
+
+    def use_tls(self, folder):
+        """Gives the certificate to trust."""
+        key, certificate = folder / "key.pem", folder / "certificate.pem"
+        request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+        subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.tls.load_cert_chain(certificate, key)
+        self.url = self.url.replace("http:", "https:")
+        return certificate
+
+    def get_request(self):
+        connection, client = super().get_request()
+        self.connections += 1
+        if self.connections <= self.cut_handshakes:
+            with connection:
+                connection.recv(1 << 16)
+            raise ConnectionAbortedError
+        return self.tls.wrap_socket(connection, server_side=True) if self.tls else connection, client
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -30,7 +54,10 @@ class Handler(BaseHTTPRequestHandler):
         status = next((int(fault) for fault in faults if fault.isdigit()), None if file.is_file() else 404)
         if status:
             self.server.requests.append((name, None))
-            return self.send_error(status)
+            self.send_response(status)
+            if self.server.retry_after:
+                self.send_header("Retry-After", self.server.retry_after)
+            return self.end_headers()
 
         content = b"\n<!DOCTYPE html><p>Please sign in" if "page" in faults else file.read_bytes()
         version = f'"{hash(content)}"'
@@ -47,9 +74,14 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Length", len(body))
         self.end_headers()
         with suppress(ConnectionError):
-            self.wfile.write(body[:CUT_AFTER] if {"cut", "stall"} & set(faults) else body)
+            self.wfile.write(body[:CUT_AFTER] if {"cut", "stall", "garble"} & set(faults) else body)
+            if "garble" in faults:  # a TLS record that cannot be deciphered
+                os.write(self.connection.fileno(), b"\x17\x03\x03\x00\x20" + bytes(32))
         if "stall" in faults:
             self.server.closing.wait()
+
+    def date_time_string(self, timestamp=None):
+        return "Sat, 01 Jan 2000 00:00:00 GMT"  # a clock that is far from ours
 
     def log_message(self, *_):
         pass

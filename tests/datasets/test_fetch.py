@@ -90,6 +90,40 @@ def test_the_waits_double_and_the_retries_end(server, monkeypatch):
     assert waits == [0.001, 0.002, 0.004]
 
 
+@pytest.mark.parametrize(
+    ("asked", "wait"),
+    [("600", 600), ("Sat, 01 Jan 2000 00:05:00 GMT", 300), ("Fri, 31 Dec 1999 00:00:00 GMT", 0.001), ("soon", 0.001)],
+)
+def test_a_server_gets_the_wait_that_it_asks_for(server, monkeypatch, capsys, asked, wait):
+    waits = []
+    monkeypatch.setattr(transfer.Transfer, "_sleep", lambda self, seconds: waits.append(seconds))
+    server.faults["a.tif"], server.retry_after = ["429"], asked
+    assert get(server) == [SHA256] and waits == [wait]
+    assert (f"a.tif: HTTP 429 Too Many Requests; waiting {wait} s" in capsys.readouterr().err) == (wait > 60)
+
+
+def test_a_wait_of_hours_is_named_and_not_sat_out(server):
+    server.faults["a.tif"], server.retry_after = ["503"], "86400"
+    with pytest.raises(JdsrError, match=r"asks for a wait of 24\.0 hours; run again then"):
+        get(server)
+
+
+def test_tls_is_tried_again_after_a_cut_but_not_after_a_refusal(server, tmp_path, monkeypatch):
+    plain = SimpleNamespace(url=server.url.replace("http:", "https:"))
+    with pytest.raises(JdsrError, match="no secure connection"):
+        get(plain)
+    certificate = server.use_tls(tmp_path)
+    with pytest.raises(JdsrError, match="no secure connection; check REQUESTS_CA_BUNDLE"):
+        get(server)
+    assert server.connections == 2
+
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
+    server.cut_handshakes, server.faults["a.tif"] = server.connections + 2, ["cut", "garble"]
+    assert get(server) == [SHA256]
+    first, second, third = starts(server)
+    assert first == 0 < second < third
+
+
 @pytest.mark.parametrize(("fault", "message"), [("page", "sent a web page"), ("404", "HTTP 404"), ("500", "HTTP 500")])
 def test_a_refusal_keeps_the_partial_file_for_the_next_run(server, fault, message):
     server.faults["a.tif"] = ["cut", fault]

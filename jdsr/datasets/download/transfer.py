@@ -1,21 +1,29 @@
 """One file over HTTP: resumed in mid-file and retried with back-off."""
 
 import re
+import ssl
+import sys
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
 from itertools import chain
 from pathlib import Path
 
 import requests
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+from tqdm import tqdm
 
 from jdsr.datasets.cache import DataRuntime
 from jdsr.errors import JdsrError
 
 CHUNK = 1 << 16
 FIRST_WAIT, LONGEST_WAIT = 1.0, 60.0  # seconds
+LONGEST_ASKED_WAIT, LONGEST_QUIET_WAIT = 3600, 10
 PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+LASTING_TLS_FAULTS = re.compile("CERT|UNKNOWN_CA|VERSION|PROTOCOL|HANDSHAKE_FAILURE|CIPHER|UNRECOGNIZED_NAME|TOO_SMALL")
+TLS_FIX = "check REQUESTS_CA_BUNDLE and any proxy"
 ELSEWHERE = "or give another copy under runtime.data.mirror or runtime.data.local_copies"
 
 
@@ -26,9 +34,29 @@ class Stopped(Exception):
 class _Passing(Exception):
     """A fault that another try may not meet."""
 
+    def __init__(self, fault: str, asked_wait: float = 0) -> None:
+        super().__init__(fault)
+        self.asked_wait = asked_wait  # seconds
+
 
 def is_web_page(start: bytes) -> bool:
     return start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
+
+
+def _asked_wait(response: requests.Response) -> float:
+    """Retry-After in seconds. A date there is by the server's clock, which may differ from ours."""
+    asked = response.headers.get("Retry-After", "").strip()
+    if asked.isdecimal():
+        return float(asked)
+    then, now = parsedate_tz(asked), parsedate_tz(response.headers.get("Date", ""))
+    return mktime_tz(then) - (mktime_tz(now) if now else time.time()) if then else 0
+
+
+def _is_refusal(error: BaseException | None) -> bool:
+    """Whether TLS failed by a certificate or a protocol, as it will again, and not by a cut or a damaged record."""
+    while error and not isinstance(error, ssl.SSLError):
+        error = error.__cause__ or error.__context__
+    return not error or bool(LASTING_TLS_FAULTS.search(getattr(error, "reason", None) or ""))
 
 
 @dataclass
@@ -45,7 +73,7 @@ class Transfer:
         retrying = Retrying(
             retry=retry_if_exception_type(_Passing),
             stop=stop_after_attempt(self.runtime.retries + 1),
-            wait=wait_exponential(FIRST_WAIT, LONGEST_WAIT),
+            wait=self._wait,
             sleep=self._sleep,
             reraise=True,
         )
@@ -82,8 +110,10 @@ class Transfer:
         try:
             with requests.get(self.url, headers=headers, stream=True, timeout=self.runtime.timeout) as response:
                 self._receive(response, held)
-        except requests.exceptions.SSLError:
-            raise self._error("no secure connection; check REQUESTS_CA_BUNDLE and any proxy") from None
+        except requests.exceptions.SSLError as error:
+            if _is_refusal(error):
+                raise self._error(f"no secure connection; {TLS_FIX}") from None
+            raise _Passing(f"the secure connection broke; if it always does, {TLS_FIX}") from None
         except (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError) as error:
             silent = "timed out" in str(error)
             raise _Passing(f"silent for {self.runtime.timeout:g} s" if silent else "the connection failed") from None
@@ -98,7 +128,10 @@ class Transfer:
             self.part.unlink(missing_ok=True)
             raise _Passing("the server would not resume")
         if status in PASSING_STATUSES:
-            raise _Passing(f"HTTP {status} {response.reason}")
+            fault, wait = f"HTTP {status} {response.reason}", _asked_wait(response)
+            if wait > LONGEST_ASKED_WAIT:
+                raise self._error(f"{fault}, and asks for a wait of {wait / 3600:.1f} hours; run again then")
+            raise _Passing(fault, wait)
         if status not in (200, 206):
             raise self._error(f"HTTP {status} {response.reason}; check the address")
 
@@ -133,6 +166,14 @@ class Transfer:
 
     def _held(self) -> int:
         return self.part.stat().st_size if self.part.is_file() else 0
+
+    def _wait(self, state: RetryCallState) -> float:
+        fault = state.outcome.exception() if state.outcome else None
+        assert isinstance(fault, _Passing)
+        seconds = max(wait_exponential(FIRST_WAIT, LONGEST_WAIT)(state), fault.asked_wait)
+        if seconds > LONGEST_QUIET_WAIT and state.attempt_number <= self.runtime.retries:
+            tqdm.write(f"{self.part.stem}: {fault}; waiting {seconds:.0f} s", file=sys.stderr)
+        return seconds
 
     def _sleep(self, seconds: float) -> None:
         if self.stop.wait(seconds):
