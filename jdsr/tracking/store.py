@@ -22,10 +22,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 DEFAULT_URI = "sqlite:///mlflow/mlflow.db"
+BESIDE_DATABRICKS = "sqlite:///mlflow/mlflow.db.registry"
 EXAMPLES = "a server such as http://HOST:5000, or a database such as sqlite:///PATH"
+WEB = ("http://", "https://")
 # Up to the last @, since people leave such characters unescaped in a password.
 LOGIN = re.compile(r"(?<=://)(?P<user>[^:/]*)(:(?P<password>.*))?@")
-SECRET_VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
+SECRET_VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN", "DATABRICKS_TOKEN")
 
 # MLflow's settings. A variable that the user has set wins.
 DEFAULTS = {
@@ -42,6 +44,14 @@ DEFAULTS = {
 }
 
 
+def _is_address(uri: str) -> bool:
+    return "://" in uri or uri == "databricks"
+
+
+def _is_databricks(uri: str) -> bool:
+    return uri.partition(":")[0] == "databricks"
+
+
 class TrackingRuntime(Settings):
     uri: str | None = None  # None takes MLFLOW_TRACKING_URI, or else the default store
     experiment: str = Field(default="jdsr", min_length=1, max_length=200)  # the MLflow experiment that holds the runs
@@ -49,7 +59,7 @@ class TrackingRuntime(Settings):
     @field_validator("uri")
     @classmethod
     def _check_uri(cls, uri: str | None) -> str | None:
-        if uri is not None and "://" not in uri:
+        if uri is not None and not _is_address(uri):
             raise ValueError(f"must name {EXAMPLES}")
         if uri is not None and uri != public_address(uri):
             raise ValueError("a login or query here would reach git; set this to null and export MLFLOW_TRACKING_URI")
@@ -59,11 +69,19 @@ class TrackingRuntime(Settings):
     def address(self) -> str:
         return self.uri or os.environ.get("MLFLOW_TRACKING_URI") or DEFAULT_URI
 
+    @property
+    def registry_address(self) -> str:
+        usual = BESIDE_DATABRICKS if _is_databricks(self.address) else self.address
+        return os.environ.get("MLFLOW_REGISTRY_URI") or usual
+
     def announce(self, what: str) -> None:
         """Say where things go, since a forgotten variable can send them to another's server."""
-        if self.address != DEFAULT_URI and "://" in self.address:
+        address, registry = self.address, self.registry_address
+        if {address, registry} != {DEFAULT_URI} and _is_address(address) and _is_address(registry):
             origin = "runtime.tracking.uri" if self.uri else "MLFLOW_TRACKING_URI"
-            print(f"{what} go to MLflow at {public_address(self.address)} ({origin})", flush=True)
+            runs = public_address(address) + ("" if address == DEFAULT_URI else f" ({origin})")
+            versions = f"; versions are listed at {public_address(registry)} (see MLFLOW_REGISTRY_URI)"
+            print(f"{what} go to MLflow at {runs}{'' if registry == address else versions}", flush=True)
 
 
 def in_project() -> bool:
@@ -90,11 +108,16 @@ def import_mlflow() -> Any:
 class Store:
     client: Any  # an MlflowClient
     experiment: str
-    sqlite: "SqliteStore | None"
+    sqlite: "SqliteStore | None"  # of the runs
 
     def experiment_id(self) -> str:
         from jdsr.tracking.sqlite import PORTABLE
 
+        if _is_databricks(self.client.tracking_uri) and not self.experiment.startswith("/"):
+            raise JdsrError(
+                "runtime.tracking.experiment: Databricks names an experiment by its path in the workspace; "
+                f"write /Users/YOUR_LOGIN/{self.experiment}"
+            )
         if not (experiment := self.client.get_experiment_by_name(self.experiment)):
             placement = (self.sqlite.artifacts, PORTABLE) if self.sqlite else ()
             unless("RESOURCE_ALREADY_EXISTS", self.client.create_experiment, self.experiment, *placement)
@@ -113,27 +136,51 @@ def open_store(runtime: TrackingRuntime, create: bool = True) -> Iterator[Store]
     from requests import RequestException
     from sqlalchemy.exc import SQLAlchemyError
 
-    from jdsr.tracking.sqlite import open_sqlite
-
-    address, sqlite = runtime.address, None
-    if "://" not in address:  # not quoted, since a login in it could not be found
-        raise JdsrError(f"MLFLOW_TRACKING_URI: must name {EXAMPLES}")
+    address, registry = runtime.address, runtime.registry_address
+    _check_addresses(address, registry)
+    where = "MLflow at " + " and ".join(dict.fromkeys(map(public_address, (address, registry))))
     mlflow = import_mlflow()
     try:
-        if address.startswith("sqlite:"):
-            sqlite = open_sqlite(address, create)
-        uri = sqlite.uri if sqlite else _move_login_to_environment(address)
+        (uri, sqlite), (registry_uri, _) = _resolve(address, create), _resolve(registry, create)
         try:
-            client = mlflow.MlflowClient(tracking_uri=uri, registry_uri=uri)
+            client = mlflow.MlflowClient(tracking_uri=uri, registry_uri=registry_uri)
+            if registry != address:  # which MLflow opens only on use
+                client.search_registered_models(max_results=1)
         except ModuleNotFoundError as error:
-            raise JdsrError(f"MLflow at {public_address(address)}: needs {error.name}; install that driver") from None
+            raise JdsrError(f"{where}: needs {error.name}; install that driver") from None
         if sqlite:
             sqlite.follow_move()
         yield Store(client, runtime.experiment, sqlite)
     except (mlflow.MlflowException, RequestException, SQLAlchemyError, sqlite3.Error) as error:
-        cause = textwrap.shorten(without_secrets(str(error), address), 400)
-        fix = "check that file and its folder" if sqlite else "check the address, the login and that the server is up"
-        raise JdsrError(f"MLflow at {public_address(address)}: {cause}; {fix}") from None
+        cause = textwrap.shorten(without_secrets(without_secrets(str(error), address), registry), 400)
+        on_disk = address.startswith("sqlite:") and registry.startswith("sqlite:")
+        fix = "check that file and its folder" if on_disk else "check the address, the login and that the server is up"
+        raise JdsrError(f"{where}: {cause}; {fix}") from None
+
+
+def _check_addresses(address: str, registry: str) -> None:
+    if registry.partition(":")[0] in ("databricks", "databricks-uc", "uc"):
+        raise JdsrError(
+            "MLFLOW_REGISTRY_URI: Databricks' workspace registry has no aliases, and Unity Catalog has other rules for "
+            f"names and tags; unset it, or name {EXAMPLES}"
+        )
+    for variable, uri in {"MLFLOW_TRACKING_URI": address, "MLFLOW_REGISTRY_URI": registry}.items():
+        if not _is_address(uri):  # not quoted, since a login in it could not be found
+            raise JdsrError(f"{variable}: must name {EXAMPLES}")
+        if address != registry and address.startswith(WEB) and registry.startswith(WEB) and LOGIN.search(uri):
+            raise JdsrError(
+                f"{variable}: MLflow would send this login to both servers; if both take it, move it to "
+                "MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD"
+            )
+
+
+def _resolve(address: str, create: bool) -> tuple[str, "SqliteStore | None"]:
+    """What to give MLflow for this address."""
+    from jdsr.tracking.sqlite import open_sqlite
+
+    if address.startswith("sqlite:"):
+        return (sqlite := open_sqlite(address, create)).uri, sqlite
+    return _move_login_to_environment(address), None
 
 
 def unless(error_code: str, call: Callable[..., T], *arguments: Any) -> T | None:
@@ -153,7 +200,7 @@ def public_address(uri: str) -> str:
 
 def _move_login_to_environment(uri: str) -> str:
     """Return a web address without its login: MLflow quotes addresses in its errors and logs."""
-    if not uri.startswith(("http://", "https://")) or not (login := LOGIN.search(uri)):
+    if not uri.startswith(WEB) or not (login := LOGIN.search(uri)):
         return uri
     os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(login["user"])
     os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(login["password"] or "")

@@ -1,4 +1,5 @@
 import base64
+import json
 import os
 import shutil
 import socket
@@ -13,7 +14,7 @@ import requests
 from jdsr.errors import JdsrError
 from jdsr.registry.versions import download_weights
 from jdsr.settings import parse
-from jdsr.tracking.store import TrackingRuntime, without_secrets
+from jdsr.tracking.store import TrackingRuntime, open_store, without_secrets
 from tests.tracking.project import (
     BETTER,
     GOOD,
@@ -91,6 +92,60 @@ def test_a_wrong_address_gets_a_fix(address, fix):
     with pytest.raises(SystemExit, match=fix) as raised:
         jdsr("models")
     assert "hunter2" not in str(raised.value)
+
+
+def test_versions_go_to_the_registry_that_the_environment_names(capsys):
+    shutil.copy("mlflow/mlflow.db", "other.db")
+    os.environ["MLFLOW_REGISTRY_URI"] = "sqlite:///other.db"
+    add_version(GOOD)
+    assert "versions are listed at sqlite:///other.db (see MLFLOW_REGISTRY_URI)" in capsys.readouterr().out
+    jdsr("promote", NAME)
+    assert download_weights(f"models:/{NAME}@champion").is_file()
+    run_id = registered().version(1).run_id
+    del os.environ["MLFLOW_REGISTRY_URI"]
+    assert mlflow_client().get_run(run_id) and not mlflow_client().search_registered_models()
+
+
+@pytest.mark.parametrize(
+    ("runs", "registry", "fix"),
+    [
+        ("databricks", "databricks-uc", "MLFLOW_REGISTRY_URI: .* Unity Catalog .* unset it"),
+        ("", "databricks://work", "MLFLOW_REGISTRY_URI: .* no aliases"),
+        ("", "ann:hunter2@127.0.0.1:1", "MLFLOW_REGISTRY_URI: must name a server"),
+        ("", "gopher://ann:hunter2@127.0.0.1:1", "and gopher://127.0.0.1:1: .* check the address"),
+        ("http://ann:hunter2@127.0.0.1:1", "http://127.0.0.1:2", "MLFLOW_TRACKING_URI: .* login to both servers"),
+    ],
+)
+def test_a_wrong_registry_gets_a_fix(runs, registry, fix):
+    os.environ.update(MLFLOW_TRACKING_URI=runs, MLFLOW_REGISTRY_URI=registry)
+    with pytest.raises(SystemExit, match=fix) as raised:
+        jdsr("models")
+    assert "hunter2" not in str(raised.value)
+
+
+def test_databricks_holds_the_runs_and_the_project_their_versions(capsys):
+    asked = []
+
+    class Workspace(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append((self.path, self.headers["Authorization"]))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"experiment": {"experiment_id": "7", "lifecycle_stage": "active"}}).encode())
+
+    shutil.copy("mlflow/mlflow.db", "mlflow/mlflow.db.registry")
+    with HTTPServer(("127.0.0.1", 0), Workspace) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        login = {"HOST": f"http://127.0.0.1:{server.server_port}", "TOKEN": "hunter2", "AUTH_TYPE": "pat"}
+        os.environ.update({f"DATABRICKS_{name}": it for name, it in login.items()}, MLFLOW_TRACKING_URI="databricks")
+        with pytest.raises(SystemExit, match=r"experiment: .* write /Users/YOUR_LOGIN/jdsr"):
+            add_version(GOOD)
+        with open_store(TrackingRuntime(experiment="/Users/ann/jdsr")) as store:
+            assert store.experiment_id() == "7"
+            assert [model.name for model in store.client.search_registered_models()] == [NAME]
+        server.shutdown()
+    assert "databricks (MLFLOW_TRACKING_URI); versions are listed at sqlite:///mlflow/" in capsys.readouterr().out
+    assert asked[-1][0].startswith("/api/2.0/mlflow/experiments/get-by-name") and asked[-1][1] == "Bearer hunter2"
 
 
 def test_a_deleted_experiment_gets_a_fix_and_any_name_will_do():
