@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import secrets
 import shlex
 import shutil
@@ -10,14 +9,15 @@ import site
 import socket
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
 from pydantic import field_validator
 
 from jdsr.base.code import SOURCE_ROOT
+from jdsr.cluster.forks import forking_python
 from jdsr.cluster.sweeper import swept
 from jdsr.errors import JdsrError
 from jdsr.settings import Settings
@@ -26,14 +26,16 @@ QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # how soon the end of a run, or a dead worker, is seen
+    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "10",  # how long to wait for room that went with a lost node
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process whose news we do not use
 }
+LISTEN_WIDELY = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # despite its name, Linux obeys it too
 PRIVATE = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback only; Ray reads this on import
+    LISTEN_WIDELY: "0",
     "RAY_AUTH_MODE": "token",
     # Helper processes that a short, single run never uses, and that each take a second to start.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
-    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_TRAIN_METRICS_ENABLED": "0",
     "RAY_TRAIN_ENABLE_STATE_TRACKING": "0",
 }
@@ -54,16 +56,25 @@ class ClusterSettings(Settings):
 
 
 def ray_session(
-    settings: ClusterSettings, local_cpus: int | None = None, local_gpus: int = 0
+    settings: ClusterSettings, local_cpus: int | None = None, local_gpus: int = 0, libraries: Sequence[str] = ()
 ) -> AbstractContextManager[None]:
-    """Connect for the length of the block. Import Ray only inside it."""
-    return _existing(settings.address) if settings.address else _private(local_cpus, local_gpus)
+    """Connect for the length of the block. Import Ray only inside it. `libraries` are those that workers will need."""
+    return _existing(settings.address) if settings.address else _private(local_cpus, local_gpus, libraries)
 
 
-def _interpreter() -> dict[str, str]:
+def _interpreter(command: list[str]) -> dict[str, str]:
     """Ray starts workers through a shell without quoting Python's path, so one with a space needs our quotes."""
-    quoted = shlex.quote(sys.executable)
-    return {"py_executable": quoted} if re.search(r"[^\w/.-]", sys.executable) else {}
+    quoted = shlex.join(command)
+    return {} if quoted == sys.executable else {"py_executable": quoted}
+
+
+def _forget_earlier_sessions() -> None:
+    """Ray reads its token, and whether to keep to loopback, once for a process. No public call reads them again."""
+    from ray._private import ray_constants
+    from ray._private.authentication_test_utils import reset_auth_token_state
+
+    reset_auth_token_state()
+    ray_constants.ENABLE_RAY_CLUSTER = ray_constants.env_bool(LISTEN_WIDELY, sys.platform == "linux")
 
 
 @contextmanager
@@ -81,7 +92,8 @@ def _existing(address: str) -> Iterator[None]:
                 # Ray itself would keep trying for minutes.
                 host, _, port = address.rpartition(":")
                 socket.create_connection((host.strip("[]"), int(port)), timeout=3).close()
-            code = {"working_dir": snapshot, "env_vars": environment, **_interpreter()}
+            code = {"working_dir": snapshot, "env_vars": environment, **_interpreter([sys.executable])}
+            _forget_earlier_sessions()
             ray.init(address, runtime_env=code, logging_level=logging.ERROR)
         except (OSError, RuntimeError, ray.exceptions.RayError) as error:
             raise JdsrError(
@@ -95,7 +107,7 @@ def _existing(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _private(cpus: int | None, gpus: int) -> Iterator[None]:
+def _private(cpus: int | None, gpus: int, libraries: Sequence[str]) -> Iterator[None]:
     # Under /tmp whatever TMPDIR says, because Ray's socket paths must be short and ASCII.
     folder = tempfile.mkdtemp(prefix="jdsr", dir="/tmp")
     with swept(folder):
@@ -103,10 +115,14 @@ def _private(cpus: int | None, gpus: int) -> Iterator[None]:
         Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
         search_path = os.pathsep.join(filter(None, [str(SOURCE_ROOT), os.environ.get("PYTHONPATH")]))
         own = {"RAY_AUTH_TOKEN": secrets.token_hex(32), "PYTHONPATH": search_path}
-        with patch.dict(os.environ, QUIET | PRIVATE | own):
+        with patch.dict(os.environ, QUIET | PRIVATE | own), ExitStack() as stack:
+            python = [sys.executable]
+            if libraries and not gpus and sys.platform == "linux":  # neither CUDA nor macOS is safe to fork
+                python = stack.enter_context(forking_python(folder, libraries))
             import ray
 
-            for_workers = {"env_vars": {"HOME": str(Path.home())}, **_interpreter()}
+            _forget_earlier_sessions()
+            for_workers = {"env_vars": {"HOME": str(Path.home())}, **_interpreter(python)}
             try:
                 with patch.dict(os.environ, HOME=folder, PYTHONUSERBASE=site.getuserbase()):
                     ray.init(

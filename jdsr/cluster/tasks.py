@@ -24,14 +24,15 @@ def map_on_cluster(settings: ClusterSettings, function: Callable[[T], R], items:
 
 
 def free_room() -> list[tuple[int, int]]:
-    """Each node's free (CPUs, GPUs), after a moment for a job that has just ended to let go. Needs a session."""
+    """The free (CPUs, GPUs) of nodes with room, after a moment for an ended job to let go. Needs a session."""
     import ray
     from ray._private.state import available_resources_per_node
 
     deadline = time.monotonic() + RELEASE_SECONDS
     while ray.available_resources().get("CPU") != ray.cluster_resources().get("CPU") and time.monotonic() < deadline:
         time.sleep(0.2)
-    return [(int(free.get("CPU", 0)), int(free.get("GPU", 0))) for free in available_resources_per_node().values()]
+    nodes = available_resources_per_node().values()  # Ray's public calls give only the sum
+    return [(int(free["CPU"]), int(free.get("GPU", 0))) for free in nodes if free.get("CPU")]
 
 
 def has_gpus() -> bool:

@@ -1,7 +1,7 @@
 """Running one function on a group of Ray Train workers, joined in a process group. Import it inside a session."""
 
-import logging
 import os
+import pickle
 import socket
 import sys
 import tempfile
@@ -12,22 +12,27 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
+from datetime import timedelta
+from typing import Any, TypeVar
 
 import psutil
 import ray
 import torch
 import torch.distributed as dist
+from ray.train import FailureConfig, LoggingConfig, RunConfig, ScalingConfig, TrainingFailedError, get_context
 from ray.train.backend import Backend
-from ray.train.torch import TorchConfig, get_device
-from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
-from ray.train.v2.api.exceptions import TrainingFailedError
-from ray.train.v2.torch.torch_trainer import TorchTrainer
+from ray.train.collective import barrier, broadcast_from_rank_zero
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Empty, Queue
 
 from jdsr.errors import JdsrError
 
+T = TypeVar("T")
+
+GROUP_TIMEOUT = timedelta(minutes=30)  # NCCL's own 10 would not outlast the first rank's wait for the storage
+GROW_SECONDS = 10  # how often a run that has lost workers looks for room
 SILENCE_SECONDS = 120
+NO_NEWS = "no news from the workers; a new node may be copying the data, or `ray status` shows that they lack room"
 
 Send = Callable[[Any], None]
 
@@ -35,6 +40,11 @@ Send = Callable[[Any], None]
 @dataclass(frozen=True)
 class Crash:
     traceback: str
+
+
+@dataclass(frozen=True)
+class Begun:
+    workers: int
 
 
 class LeanTrainer(TorchTrainer):
@@ -46,54 +56,78 @@ class LeanTrainer(TorchTrainer):
 
 
 def run_workers(
-    work: Callable[[torch.device, Send], None], count: int, cpus: int, gpu: bool, restarts: int, local: bool
+    prepare: Callable[[], T],
+    work: Callable[[T, torch.device, Send], None],
+    count: int,
+    cpus: int,
+    gpu: bool,
+    restarts: int,
+    local: bool,
 ) -> Iterator[Any]:
     """Yield what the workers send, until all have finished.
 
-    When a worker dies, all start again from the top of `work`: on a cluster, as many as there is still room for.
+    Each calls `prepare`, which may take any time, and then `work` on its result, in a process group with the others.
+    When a worker dies, all start again from the top: on a cluster, as many as there is still room for.
     A JdsrError in a worker ends the run at once, since trying again would not mend it.
     """
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
     mail = Queue(actor_options={"num_cpus": 0, "label_selector": here})
 
+    def send(message: object) -> None:
+        mail.put(pickle.dumps(message))  # or the queue would import all that its messages are made of
+
     def on_worker() -> None:
         try:
-            work(get_device(), mail.put)
+            if get_context().get_world_rank() == 0:
+                send(Begun(get_context().get_world_size()))
+            prepared = prepare()
+            _join_group("nccl" if gpu else "gloo", folder if local else None)
+            work(prepared, get_device(), send)
         except JdsrError as error:
-            mail.put(error)
+            send(error)
         except Exception:
-            mail.put(Crash(traceback.format_exc()))
+            send(Crash(traceback.format_exc()))
             raise
 
-    logging.getLogger("ray.train").setLevel(logging.WARNING)
     with tempfile.TemporaryDirectory(prefix="jdsr", ignore_cleanup_errors=True) as folder:
         trainer = LeanTrainer(
             on_worker,
-            torch_config=Rendezvous(folder=folder if local else None),
+            torch_config=OwnGroup(),
             scaling_config=ScalingConfig(
                 num_workers=count if local or count == 1 else (1, count),
                 use_gpu=gpu,
                 resources_per_worker={"CPU": cpus, "GPU": int(gpu)},
+                elastic_resize_monitor_interval_s=GROW_SECONDS,
             ),
             # Ray keeps nothing of ours: under a name that it has seen, it would restore that run instead.
-            run_config=RunConfig(uuid.uuid4().hex, folder, failure_config=FailureConfig(max_failures=restarts)),
+            run_config=RunConfig(
+                uuid.uuid4().hex,
+                folder,
+                failure_config=FailureConfig(max_failures=restarts),
+                logging_config=LoggingConfig("ERROR"),
+            ),
         )
         # Off the main thread, where Ray would turn Ctrl-C into an exit that reports success.
         fitted = _in_background(trainer.fit)
-        heard_at = time.monotonic()
+        heard_at, has_begun = time.monotonic(), False
         crashes: list[Crash] = []  # since the last sign of progress
         while not (fitted.done() and mail.empty()):
             try:
-                message = mail.get(timeout=0.2)
+                message = pickle.loads(mail.get(timeout=0.2))
             except Empty:
                 if time.monotonic() - heard_at > SILENCE_SECONDS:
                     heard_at = time.monotonic()
-                    print("no news from the workers; `ray status` shows if they still wait for room", file=sys.stderr)
+                    print(NO_NEWS, file=sys.stderr)
                 continue
             heard_at = time.monotonic()
             if isinstance(message, JdsrError):
                 raise message
-            if isinstance(message, Crash):
+            if isinstance(message, Begun):
+                if has_begun or message.workers < count:
+                    cause = f" after {crashes[-1].traceback.splitlines()[-1]}" if crashes else ""
+                    print(f"\ngoing on with {message.workers} of {count} worker(s){cause}", file=sys.stderr, flush=True)
+                has_begun = True
+            elif isinstance(message, Crash):
                 crashes.append(message)
                 if crashes.count(message) > count:
                     raise JdsrError(f"the workers fail in the same way after a restart:\n{message.traceback}")
@@ -109,25 +143,16 @@ def run_workers(
         ) from None
 
 
-@dataclass
-class Rendezvous(TorchConfig):
-    """Local workers meet in a file in `folder`, because torch's TCP store listens on every interface."""
-
-    folder: str | None = None
+class OwnGroup(TorchConfig):
+    """Leaves the process group to `_join_group`."""
 
     @property
     def backend_cls(self) -> type[Backend]:
-        return RendezvousBackend
+        return SharedDevices
 
 
-class RendezvousBackend(Backend):
-    share_cuda_visible_devices = True
-
-    def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        folder, world = backend_config.folder, len(worker_group)
-        place = f"file://{folder}/{uuid.uuid4().hex}" if folder else worker_group.execute_single(0, _free_address)
-        join = worker_group.execute_single_async
-        ray.get([join(rank, _join_group, backend_config.backend, place, rank, world) for rank in range(world)])
+class SharedDevices(Backend):
+    share_cuda_visible_devices = True  # NCCL must see the other GPUs of a node
 
 
 def _free_address() -> str:
@@ -136,14 +161,20 @@ def _free_address() -> str:
         return f"tcp://{host}:{server.getsockname()[1]}"
 
 
-def _join_group(backend: str, place: str, rank: int, world: int) -> None:
+def _join_group(backend: str, folder: str | None) -> None:
+    """Local workers meet in a file in `folder`, because torch's TCP store listens on every interface."""
+    barrier()  # Ray's, which has no time limit
+    rank, world, place = get_context().get_world_rank(), get_context().get_world_size(), None
+    if rank == 0:
+        place = f"file://{folder}/{uuid.uuid4().hex}" if folder else _free_address()
+    place = broadcast_from_rank_zero(place)
     # Use the interface that Ray uses. Gloo would go by the host's name, which often means loopback.
     host = ray.util.get_node_ip_address()
     for interface, addresses in psutil.net_if_addrs().items():
         if host in (address.address for address in addresses):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
             os.environ.setdefault("NCCL_SOCKET_IFNAME", interface)
-    dist.init_process_group(backend, place, rank=rank, world_size=world)
+    dist.init_process_group(backend, place, rank=rank, world_size=world, timeout=GROUP_TIMEOUT)
 
 
 def _in_background(function: Callable[[], object]) -> Future[object]:

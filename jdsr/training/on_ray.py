@@ -23,13 +23,14 @@ from jdsr.errors import JdsrError
 from jdsr.training.job import Job
 from jdsr.training.outside import files_of
 from jdsr.training.record import Listener
-from jdsr.training.storage import STAGED, Storage, open_storage
+from jdsr.training.storage import STAGED, Storage, expect_answers, open_storage
 from jdsr.training.worker import TrainRuntime
 
 CPU_WORKERS = 2  # on one machine, threads serve better than more processes
 CPUS_PER_GPU = 8  # enough for a worker and its loaders
 TRANSFERS = 8
 PROBE_SECONDS = 60
+WORKERS_LIBRARIES = ("ray.train.torch", "torch._dynamo", "numba")  # any optimiser imports the second
 START = "start.safetensors"
 INDEXES = ("truth/index.json", "inputs/index.json", "patches/summary.json", "patches/index.npy")
 
@@ -45,7 +46,7 @@ def train_on_ray(job: Job, runtime: TrainRuntime, cluster: ClusterSettings, tell
     root, local = runtime.storage_root, cluster.address is None
     plan = _plan_here(runtime, job.recipe.batch) if local else None
     room = (plan.workers * plan.cpus, plan.workers * plan.gpu) if plan else ()
-    with ray_session(cluster, *room):
+    with ray_session(cluster, *room, libraries=WORKERS_LIBRARIES):
         from jdsr.cluster.trainer import run_workers
 
         if plan is None:
@@ -57,14 +58,17 @@ def train_on_ray(job: Job, runtime: TrainRuntime, cluster: ClusterSettings, tell
             on_every_node(partial(download, job, root, cluster.scratch))
         cpus, project = plan.cpus, Path.cwd()
 
-        def work(device: torch.device, send: Listener) -> None:
+        def prepare() -> Job:
+            expect_answers()
             # Downloading again costs nothing, and serves a node that has joined since.
-            here = job if local else download(job, root, cluster.scratch)
+            return job if local else download(job, root, cluster.scratch)
+
+        def work(here: Job, device: torch.device, send: Listener) -> None:
             with chdir(project if local else Path.cwd()):  # so that the user's code finds what `jdsr check` found
                 here.train(runtime.start_worker(device, cpus), root, send)
 
         print(f"{job.name}: training on {plan.workers} {'GPU' if plan.gpu else 'CPU'} worker(s)", flush=True)
-        for progress in run_workers(work, plan.workers, cpus, plan.gpu, runtime.restarts, local):
+        for progress in run_workers(prepare, work, plan.workers, cpus, plan.gpu, runtime.restarts, local):
             tell(progress)
 
 
@@ -154,6 +158,8 @@ def _upload(files: dict[str, Path], shelf: Storage) -> None:
 def _download(shelf: Storage, folder: Path) -> None:
     with FileLock(folder.with_suffix(".lock")), ThreadPoolExecutor(TRANSFERS) as pool:
         missing = [name for name in shelf.names() if not (folder / name).is_file()]
+        if missing:
+            print(f"copying {len(missing):,} files to {folder}", flush=True)
         list(pool.map(lambda name: write_bytes(folder / name, shelf.read(name)), missing))
 
 

@@ -5,19 +5,35 @@ import io
 import os
 import re
 import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 import torch
 
 from jdsr.base.atomic import write_bytes
 from jdsr.errors import DISK_FULL, JdsrError, describe
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 FORMAT = 1  # of a checkpoint
 STAGED = "_staged"  # beside the experiments' folders: data on its way to a cluster's nodes
 NAME = re.compile(r"step-(\d{10})-([0-9a-f]{16})\.pt")
+OUTAGE_SECONDS = 20 * 60  # less than the other ranks wait for the first
+FIRST_PAUSE, LONGEST_PAUSE = 0.5, 15  # seconds
+# Arrow's names for faults that pass. It gives them in the message alone.
+OUTAGE = re.compile(
+    r"AWS Error (NETWORK_CONNECTION|REQUEST_TIMEOUT|SLOW_DOWN|THROTTLING|INTERNAL_FAILURE|SERVICE_UNAVAILABLE"
+    r"|UNKNOWN \(HTTP status (408|429|5\d\d)\))"
+)
+
+_has_answered = threading.Event()
 
 
 class Storage(Protocol):
@@ -51,26 +67,61 @@ class Folder:
         (self.root / name).unlink(missing_ok=True)
 
 
+def expect_answers() -> None:
+    """From now on, silence from S3 is an outage to wait for, and not a wrong address. Its first answer says so too."""
+    _has_answered.set()
+
+
+def _outlasting(request: Callable[P, T]) -> Callable[P, T]:
+    """Arrow tries three times within a second, which no outage is over by."""
+
+    @wraps(request)
+    def patiently(*arguments: P.args, **keywords: P.kwargs) -> T:
+        began, pause = time.monotonic(), FIRST_PAUSE
+        while True:
+            try:
+                answer = request(*arguments, **keywords)
+            except OSError as error:
+                if not (_has_answered.is_set() and OUTAGE.search(str(error))):
+                    raise
+                if time.monotonic() - began > OUTAGE_SECONDS:
+                    raise OSError(f"S3 has been out of reach for {OUTAGE_SECONDS // 60} minutes ({error})") from None
+                if pause == FIRST_PAUSE:
+                    print(f"warning: S3 is out of reach ({error}); waiting for it", file=sys.stderr, flush=True)
+                time.sleep(pause)
+                pause = min(2 * pause, LONGEST_PAUSE)
+            else:
+                expect_answers()
+                return answer
+
+    return patiently
+
+
 @dataclass(frozen=True)
 class Bucket:
     root: str
 
+    @_outlasting
     def names(self) -> list[str]:
         from pyarrow.fs import FileSelector
 
         found = _s3().get_file_info(FileSelector(self.root, allow_not_found=True, recursive=True))
         return sorted(info.path.removeprefix(f"{self.root}/") for info in found if info.is_file)
 
+    @_outlasting
     def read(self, name: str) -> bytes:
         with _s3().open_input_file(f"{self.root}/{name}") as file:
             return file.read()
 
+    @_outlasting
     def write(self, name: str, content: bytes) -> None:
         with _s3().open_output_stream(f"{self.root}/{name}", compression=None) as stream:
             stream.write(content)
 
+    @_outlasting
     def delete(self, name: str) -> None:
-        _s3().delete_file(f"{self.root}/{name}")
+        with suppress(FileNotFoundError):  # an earlier try may have arrived, and only its answer been lost
+            _s3().delete_file(f"{self.root}/{name}")
 
 
 @cache

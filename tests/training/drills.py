@@ -1,6 +1,7 @@
 """Real processes to disturb: training drivers, Ray nodes and an S3 server, all on this machine."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -16,7 +17,7 @@ STAGE = [sys.executable, "-m", "stages", "train", "tiny"]
 TOOLS = Path(sys.executable).parent
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"waited {seconds} s in vain"
@@ -27,11 +28,6 @@ def wait_for(condition, seconds=180):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
-
-
-def listens(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 def family(process):
@@ -57,7 +53,10 @@ def kill(processes):
 @contextmanager
 def running(command, cwd=None, **environment):
     environment = os.environ | {"PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}"} | environment
+    # A shell's background job ignores SIGINT, and would pass that on. A handler is not passed on.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = psutil.Popen([str(part) for part in command], cwd=cwd, env=environment, start_new_session=True)
+    signal.signal(signal.SIGINT, before)
     try:
         yield process
     finally:
