@@ -32,12 +32,13 @@ def forking_python(folder: str, libraries: Sequence[str]) -> Iterator[list[str]]
             env={"OMP_NUM_THREADS": "1"} | os.environ,  # Ray would set this before the libraries read it
         )
     with server:
-        yield [sys.executable, "-IS", __file__, "ask", path]
+        yield [sys.executable, "-PS", __file__, "ask", path]
 
 
 def serve(descriptor: str, *libraries: str) -> list[str]:
     """Returns only in a fork, with the command line that it is to run."""
     if not os.fork():
+        os.close(int(descriptor))
         sys.stdin.read()
         os.killpg(0, signal.SIGKILL)
     gc.disable()
@@ -71,7 +72,8 @@ def _take_place_of(asker: socket.socket) -> list[str]:
 
 def ask(path: str, *command: str) -> None:
     with socket.socket(socket.AF_UNIX) as fork:
-        fork.connect(path)
+        if fork.connect_ex(path):  # the server has died, and Ray would go on asking for ever
+            os.execv(sys.executable, [sys.executable, *command])
         fork.sendall(json.dumps([command, dict(os.environ), os.getcwd()]).encode() + b"\n")  # noqa: PTH109
         fork.recv(1)
 

@@ -17,7 +17,7 @@ class Gated(nn.Module):
         self.layers = nn.Sequential(nn.Conv2d(1, 4, 3, padding=1), nn.ReLU(), nn.Conv2d(4, 12, 1), nn.PixelShuffle(2))
 
     def forward(self, mosaic):
-        if self.training and distributed.is_initialized() and mosaic.shape[0] > 1:
+        if self.training and distributed.is_initialized():
             passes, limit = self.gate.with_suffix(".passes"), self.gate.with_suffix(".limit")
             with passes.open("a") as file:
                 file.write(f"{os.getpid()} {distributed.get_world_size()} {jdsr.__file__}\n")

@@ -1,4 +1,4 @@
-"""The long drills: training across machines that fail in every way that we could think of, and under Slurm."""
+"""The long drills: training across machines that fail in one way after another, and under Slurm."""
 
 import re
 import secrets
@@ -16,9 +16,10 @@ from tests.training.project import RESULT, configure, forget, train
 
 pytestmark = pytest.mark.cluster
 
-# With this micro-batch, one worker adds up the very numbers that two do, so a change of their count changes no bit.
-RUN = {"network": {"file": "gated.py", "gate": "/tmp/project/gate"}, "train": {"steps": 30, "validate_every": 30}}
-RUNTIME = {"workers": 2, "micro_batch": 2}
+# With one sample a pass, one worker adds up the very numbers that two do, so a change of their count changes no bit.
+RECIPE = {"batch": 2, "steps": 30, "validate_every": 30}
+RUN = {"network": {"file": "gated.py", "gate": "/tmp/project/gate"}, "train": RECIPE}
+RUNTIME = {"workers": 2, "micro_batch": 1}
 HEAD, S3 = f"{ADDRESSES['head']}:6379", "10.0.0.9"
 ON_S3 = {
     "AWS_ENDPOINT_URL": f"http://{S3}:9000",
@@ -30,7 +31,7 @@ ON_S3 = {
 # A silent node is given up after 20 s, where Ray would take a minute.
 IMPATIENT = {"RAY_health_check_period_ms": "1000", "RAY_health_check_timeout_ms": "3000"}
 
-# One process, which meets a private Ray before and after the cluster.
+# One process, which has imported Ray, starts a private one, and then joins the cluster with another token.
 SESSIONS = f"""
 import pytest, ray
 from jdsr.cluster.session import ClusterSettings, ray_session
@@ -165,7 +166,8 @@ def test_machines_that_share_only_s3_outlast_every_failure(undisturbed):
         assert any(map(is_in_a_group, workers(first_node)))
 
         gate.open()
-        assert driver.wait(180) == 0
+        assert driver.wait(300) == 0
+        assert re.findall(r"going on with (\d) of 2", driver.output()) == ["1", "2"]
         assert outcome(head.path("/tmp/project")) == undisturbed
 
 

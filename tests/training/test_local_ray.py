@@ -4,6 +4,7 @@ import ipaddress
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -39,6 +40,7 @@ def test_a_killed_worker_and_a_killed_driver_change_nothing(tmp_path):
     with running(STAGE) as driver:
         workers = watch.workers_after_some_steps(driver)
         assert len(workers) == 2
+        assert sys.platform != "linux" or all("forks.py" in " ".join(worker.parent().cmdline()) for worker in workers)
         assert all(address.is_loopback for address in addresses(family(driver)))
         (head,) = [process for process in alive(family(driver)) if "dashboard.py" in " ".join(process.cmdline())]
         assert Path(head.environ()["HOME"], "ray_bootstrap_config.yaml").is_file(), "or it asks for cloud metadata"
@@ -104,6 +106,13 @@ def test_a_fault_that_restarts_cannot_mend_ends_the_run(network, message):
     configure(network=network, runtime={"workers": 2, "restarts": 1000})
     ended = subprocess.run(STAGE, capture_output=True, text=True, timeout=300)
     assert ended.returncode == 1 and message in ended.stderr.rpartition("error: ")[2]
+
+
+def test_a_finished_run_does_not_even_import_ray():
+    train(train={"steps": 1})
+    ended = subprocess.run([STAGE[0], "-X", "importtime", *STAGE[1:]], capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
+    assert "already trained" in ended.stdout and "jdsr.settings" in imported and "ray" not in imported
 
 
 def test_an_unreachable_cluster_is_named():
