@@ -17,8 +17,8 @@ repro: install  ## run the active profile, from photographs to registered models
 test: install  ## two files at a time, each on one thread
 	$(RUN) OMP_NUM_THREADS=1 python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-test-cluster: install  ## two Ray nodes and an S3 server, with workers, a node and the driver killed
-	$(RUN) python -m pytest -m cluster
+test-cluster: install  ## the failure drills; as root, also those on separate machines and on Slurm
+	$(RUN) OMP_NUM_THREADS=1 python -m pytest -m cluster -n 2 --dist worksteal
 
 lint: install
 	$(RUN) ruff check .

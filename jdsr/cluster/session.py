@@ -10,10 +10,11 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
 
+import psutil
 from pydantic import field_validator
 
 from jdsr.base.code import SOURCE_ROOT
@@ -137,4 +138,13 @@ def _private(cpus: int | None, gpus: int, libraries: Sequence[str]) -> Iterator[
                     )
                 yield
             finally:
+                _kill_dashboard()
                 ray.shutdown()
+
+
+def _kill_dashboard() -> None:
+    """Ray starts one even when told to leave it out, and would wait a second for it to end."""
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(word.endswith("/ray/dashboard/dashboard.py") for word in child.cmdline()):
+                child.kill()

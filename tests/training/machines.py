@@ -1,4 +1,4 @@
-"""Machines made of Linux namespaces, on a switch that leads nowhere else. Each has its own disk and processes."""
+"""Machines made of Linux namespaces, on a switch that leads nowhere else. Also the run that they are given."""
 
 import os
 import shlex
@@ -12,9 +12,16 @@ from typing import NamedTuple
 import psutil
 import pytest
 
+from jdsr.training.record import read_history
 from tests.helpers import ROOT
+from tests.training import gated
 from tests.training.drills import TOOLS, wait_for
+from tests.training.project import RESULT, forget, train
 
+# With one sample a pass, one worker adds up the very numbers that two do, so a change of their count changes no bit.
+RECIPE = {"batch": 2, "steps": 30, "validate_every": 30}
+RUN = {"network": {"file": "gated.py", "gate": "/tmp/project/gate"}, "train": RECIPE}
+RUNTIME = {"workers": 2, "micro_batch": 1}
 ADDRESSES = {"switch": "10.0.0.1", "head": "10.0.0.2", "second": "10.0.0.3", "late": "10.0.0.4"}
 # Python and its libraries are common to all, and read-only. Our source is hidden, so that it has to travel.
 BOOT = """
@@ -155,3 +162,17 @@ class Gate:
 
     def open(self):
         self.allow(10**6)
+
+
+def outcome(project):
+    rows = read_history(project / RESULT)
+    curves = [(row["step"], row.get("learning_rate"), row.get("loss")) for row in rows]
+    return (project / RESULT / "weights.safetensors").read_bytes(), curves
+
+
+def train_undisturbed():
+    shutil.copy(gated.__file__, ".")
+    train(**RUN, runtime=RUNTIME)
+    expected = outcome(Path())
+    forget()
+    return expected

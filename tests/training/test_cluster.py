@@ -1,25 +1,18 @@
-"""The long drills: training across machines that fail in one way after another, and under Slurm."""
+"""The long drill: one training across machines that share nothing but S3, and fail in one way after another."""
 
 import re
 import secrets
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from jdsr.training.record import read_history
-from tests.training import gated
 from tests.training.drills import STAGE, alive, family, kill, wait_for
-from tests.training.machines import ADDRESSES, Gate, Site
-from tests.training.project import RESULT, configure, forget, train
+from tests.training.machines import ADDRESSES, RUN, RUNTIME, Gate, Site, outcome, train_undisturbed
+from tests.training.project import configure
 
 pytestmark = pytest.mark.cluster
 
-# With one sample a pass, one worker adds up the very numbers that two do, so a change of their count changes no bit.
-RECIPE = {"batch": 2, "steps": 30, "validate_every": 30}
-RUN = {"network": {"file": "gated.py", "gate": "/tmp/project/gate"}, "train": RECIPE}
-RUNTIME = {"workers": 2, "micro_batch": 1}
 HEAD, S3 = f"{ADDRESSES['head']}:6379", "10.0.0.9"
 ON_S3 = {
     "AWS_ENDPOINT_URL": f"http://{S3}:9000",
@@ -49,36 +42,6 @@ with ray_session(ClusterSettings(address="{HEAD}")):
         check_storage("/tmp/project/unshared")
 """
 
-SLURM_CONF = """
-ClusterName=drill
-SlurmctldHost=head
-SlurmUser=root
-AuthInfo=cred_expire=30
-StateSaveLocation=/run/slurm
-SlurmdSpoolDir=/run/slurmd
-ProctrackType=proctrack/linuxproc
-SelectType=select/cons_tres
-SchedulerParameters=sched_interval=1,batch_sched_delay=0
-KillWait=5
-NodeName=head,second CPUs=1
-PartitionName=all Nodes=ALL Default=YES
-"""
-
-
-def outcome(project):
-    rows = read_history(project / RESULT)
-    curves = [(row["step"], row.get("learning_rate"), row.get("loss")) for row in rows]
-    return (project / RESULT / "weights.safetensors").read_bytes(), curves
-
-
-@pytest.fixture
-def undisturbed(project):
-    shutil.copy(gated.__file__, ".")
-    train(**RUN, runtime=RUNTIME)
-    expected = outcome(Path())
-    forget()
-    return expected
-
 
 def start_ray(machine, role):
     # No cloud metadata request, and no usage report: the second is sent even when statistics are off.
@@ -102,7 +65,8 @@ def staged(machine):
     return {file.name: file.stat().st_mtime_ns for file in machine.path("/tmp").glob("jdsr-*/*/truth/[!.]*")}
 
 
-def test_machines_that_share_only_s3_outlast_every_failure(undisturbed):
+def test_machines_that_share_only_s3_outlast_every_failure():
+    undisturbed = train_undisturbed()
     configure(**RUN, runtime=RUNTIME | {"storage": "s3://runs/drill"}, cluster={"address": HEAD})
     with Site(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32), **ON_S3, **IMPATIENT) as site:
         head, second, late = map(site.machine, ("head", "second", "late"))
@@ -169,41 +133,3 @@ def test_machines_that_share_only_s3_outlast_every_failure(undisturbed):
         assert driver.wait(300) == 0
         assert re.findall(r"going on with (\d) of 2", driver.output()) == ["1", "2"]
         assert outcome(head.path("/tmp/project")) == undisturbed
-
-
-@pytest.mark.skipif(not shutil.which("sbatch"), reason="needs Debian's slurmctld, slurmd, slurm-client and munge")
-def test_the_slurm_script_goes_on_after_a_requeue(undisturbed):
-    configure(**RUN, runtime=RUNTIME, cluster={"address": "auto"})
-    Path("slurm.conf").write_text(SLURM_CONF)
-    subprocess.run(["/usr/sbin/mungekey", "--keyfile=munge.key"], check=True)
-    with Site(Path.cwd(), SLURM_CONF="/tmp/project/slurm.conf") as site:
-        head, second = nodes = site.machine("head"), site.machine("second")
-        gate = Gate(Path("gate"), head)
-        for node in nodes:
-            node.run("mkdir /run/munge /run/slurm /run/slurmd")
-            node.run("munged --force --key-file=/tmp/project/munge.key --log-file=/run/log --seed-file=/run/seed")
-            node.start("slurmd -D")
-        head.start("slurmctld -D")
-        wait_for(lambda: "idle" in head.run("sinfo --noheader"))
-        job = head.run("sbatch --parsable --nodes=2 --cpus-per-task=1 jdsr/cluster/slurm.sh train@tiny").strip()
-        site.callback(lambda: print(Path(f"slurm-{job}.out").read_text()))
-
-        def state():
-            return dict(re.findall(r"(\w+)=(\S+)", head.run(f"scontrol show job {job}")))
-
-        def is_running():
-            return state()["JobState"] not in ("COMPLETED", "FAILED", "CANCELLED")
-
-        assert gate.advance(5, is_running).world == "2"
-        assert Path("gate/second.passes").exists()
-        head.run(f"scancel --batch --signal=USR1 {job}")  # as Slurm does before the time limit
-        wait_for(lambda: state()["JobState"] == "PENDING")
-        head.run(f"scontrol update JobId={job} StartTime=now")
-        gate.open()
-        wait_for(lambda: not is_running())
-
-        assert [state()[name] for name in ("JobState", "Restarts")] == ["COMPLETED", "1"]
-        assert "resuming at step" in Path(f"slurm-{job}.out").read_text()
-        assert outcome(Path()) == undisturbed
-        for node in (head, second):
-            wait_for(lambda node=node: not re.search("ray|gcs", node.run("ps -eo comm")))
