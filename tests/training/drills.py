@@ -17,11 +17,12 @@ STAGE = [sys.executable, "-m", "stages", "train", "tiny"]
 TOOLS = Path(sys.executable).parent
 
 
-def wait_for(condition, seconds=300):
-    deadline = time.monotonic() + seconds
+def wait_for(condition, seconds=800):
+    """The limit is only there to end a hang, so it must hold on a very busy machine too."""
+    began = time.monotonic()
     while not (found := condition()):
-        assert time.monotonic() < deadline, f"waited {seconds} s in vain"
-        time.sleep(0.1)
+        assert (waited := time.monotonic() - began) < seconds, f"waited {seconds} s in vain"
+        time.sleep(0.1 if waited < 3 else 0.5)
     return found
 
 

@@ -73,7 +73,7 @@ class Machine:
 
     def run(self, command):
         process = self.start(command)
-        assert process.wait(600) == 0, process.output()
+        assert process.wait() == 0, process.output()
         self.started.pop()
         return process.output()
 

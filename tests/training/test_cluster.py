@@ -11,7 +11,7 @@ from tests.training.drills import STAGE, alive, family, kill, wait_for
 from tests.training.machines import ADDRESSES, RUN, RUNTIME, Gate, Site, outcome, train_undisturbed
 from tests.training.project import configure
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(3000)]
 
 HEAD, S3 = f"{ADDRESSES['head']}:6379", "10.0.0.9"
 ON_S3 = {
@@ -130,6 +130,6 @@ def test_machines_that_share_only_s3_outlast_every_failure():
         assert any(map(is_in_a_group, workers(first_node)))
 
         gate.open()
-        assert driver.wait(300) == 0
+        assert driver.wait() == 0
         assert re.findall(r"going on with (\d) of 2", driver.output()) == ["1", "2"]
         assert outcome(head.path("/tmp/project")) == undisturbed

@@ -28,6 +28,7 @@ PartitionName=all Nodes=ALL Default=YES
 
 
 @pytest.mark.cluster
+@pytest.mark.timeout(3000)
 @pytest.mark.skipif(not shutil.which("sbatch"), reason="needs Debian's slurmctld, slurmd, slurm-client and munge")
 def test_the_slurm_script_goes_on_after_a_requeue():
     undisturbed = train_undisturbed()
