@@ -29,6 +29,7 @@ QUIET = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # how soon the end of a run, or a dead worker, is seen
     "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "10",  # how long to wait for room that went with a lost node
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process whose news we do not use
+    "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",  # which shows a worker's messages twice
 }
 LISTEN_WIDELY = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # despite its name, Linux obeys it too
 PRIVATE = {
