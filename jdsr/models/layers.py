@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -16,11 +17,11 @@ CARRIED = 8.0  # the gain on channels that carry the picture, so that each step 
 
 
 @cache
-def load_winograd() -> type[torch.autograd.Function]:
+def load_winograd() -> ModuleType:
     """On use, because Numba is slow to import and a GPU has no need of it."""
-    from jdsr.models.winograd.convolve import Winograd
+    from jdsr.models.winograd import convolve
 
-    return Winograd
+    return convolve
 
 
 class Conv3x3(nn.Conv2d):
@@ -34,19 +35,35 @@ class Conv3x3(nn.Conv2d):
     def forward(self, features: Tensor) -> Tensor:
         if not self._suits_winograd(features):
             return super().forward(features)
-        return load_winograd().apply(features, self.weight, self.bias)
+        return load_winograd().Winograd.apply(features, self.weight, self.bias)
 
     def _suits_winograd(self, features: Tensor) -> bool:
         return (
-            not (torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"))
-            and not self.direct
-            and features.is_cpu
-            and features.ndim == 4
+            not self.direct
             and self.bias is not None
-            and features.dtype == self.weight.dtype == self.bias.dtype == torch.float32
-            and min(self.in_channels, self.out_channels) >= WINOGRAD_CHANNELS
-            and features.numel() >= WINOGRAD_PIXELS * self.in_channels
+            and _suits_numba(features, self.weight, self.bias)
+            and self.out_channels >= WINOGRAD_CHANNELS
         )
+
+
+class PReLU(nn.PReLU):
+    """On a CPU, torch's backward pass takes one value at a time, and a tenth of a wide network's training step."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not (torch.is_grad_enabled() and _suits_numba(features, self.weight) and len(self.weight) > 1):
+            return super().forward(features)
+        return load_winograd().Leak.apply(features, self.weight)
+
+
+def _suits_numba(features: Tensor, *parameters: Tensor) -> bool:
+    return (
+        not (torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"))
+        and features.is_cpu
+        and features.ndim == 4
+        and all(tensor.dtype == torch.float32 for tensor in (features, *parameters))
+        and features.shape[1] >= WINOGRAD_CHANNELS
+        and features.numel() >= WINOGRAD_PIXELS * features.shape[1]
+    )
 
 
 def start_at_zero(layer: nn.Module) -> None:

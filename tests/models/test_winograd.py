@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 
@@ -8,11 +9,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from jdsr.models.layers import Conv3x3
+from jdsr.models.layers import Conv3x3, PReLU
 from jdsr.models.winograd.convolve import Winograd
+from tests.helpers import ROOT
 
 CHANNELS, SIDES = st.integers(16, 70), st.integers(1, 40)
 
+COMPILES = """
+from jdsr.models.winograd.loops import _locate
+
+assert _locate(7, 2, 3) == (1, 0, 4)
+print(len(_locate.stats.cache_misses))
+"""
 THREADS_THEN_FORK = """
 import multiprocessing, torch
 from concurrent.futures import ThreadPoolExecutor
@@ -77,15 +85,36 @@ def test_autocast_around_the_backward_pass_changes_nothing():
         assert torch.equal(torch.autograd.grad(total, layer.weight)[0], plain[0])
 
 
-def test_a_damaged_cache_is_compiled_again(tmp_path):
-    call = "winograd_loops._locate(7, 2, 3) == (1, 0, 4)"
-    command = [sys.executable, "-c", f"from jdsr.models import winograd_loops; assert {call}"]
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    subprocess.run(command, check=True, env=environment)
-    (file,) = tmp_path.rglob("*.nbc")
-    file.write_bytes(b"")
-    subprocess.run(command, check=True, env=environment)
-    assert file.stat().st_size
+def test_copies_of_the_code_share_a_compilation_until_it_is_damaged_or_they_differ(tmp_path):
+    def compiles(copy):
+        said = subprocess.run([sys.executable, "-c", COMPILES], cwd=copy, env=environment, capture_output=True)
+        assert said.returncode == 0, said.stderr
+        return int(said.stdout)
+
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
+    first, second = tmp_path / "first", tmp_path / "second"
+    for copy in (first, second):
+        shutil.copytree(ROOT / "jdsr", copy / "jdsr", ignore=shutil.ignore_patterns("weights", "__pycache__"))
+    assert compiles(first)
+    for file in tmp_path.rglob("*.nb[ic]"):
+        file.write_bytes(b"")
+    assert compiles(first) and not compiles(second)
+    with (second / "jdsr/models/winograd/steps.py").open("a") as steps:
+        steps.write("EDITED = True\n")
+    assert compiles(second)
+
+
+@given(st.integers(1, 3), st.integers(32, 70), st.integers(23, 30), st.booleans())
+def test_prelu_and_its_gradients_equal_torchs(count, channels, side, channels_last):
+    torch.manual_seed(0)
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    features = torch.randn(count, channels, side, side + 1).round(decimals=1)  # so that some are exactly zero
+    features, layer = features.contiguous(memory_format=layout).requires_grad_(), PReLU(channels)
+    torch.nn.init.normal_(layer.weight)
+    ours, theirs, upstream = layer(features), functional.prelu(features, layer.weight), torch.randn(features.shape)
+    got, expected = (torch.autograd.grad(result, [features, layer.weight], upstream) for result in (ours, theirs))
+    assert "Leak" in ours.grad_fn.name() and torch.equal(ours, theirs) and torch.equal(got[0], expected[0])
+    assert (got[1] - expected[1]).abs().max() <= 1e-5 * expected[1].abs().max()
 
 
 def test_a_wrong_number_of_channels_never_reaches_the_unchecked_loops():

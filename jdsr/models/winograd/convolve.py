@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from jdsr.models.winograd.loops import PLACES, TILES, convolve_tiles
+from jdsr.models.winograd.loops import PLACES, TILES, convolve_tiles, leak_gradients
 from jdsr.models.winograd.steps import KERNEL, LANES, ROWS
 
 KERNEL_SPECTRUM = torch.tensor(np.kron(KERNEL, KERNEL), dtype=torch.float32, device="cpu")
@@ -38,6 +38,29 @@ class Winograd(torch.autograd.Function):
         # The input's gradient is a convolution with the mirrored kernel, and its transform serves the kernel's too.
         by_pictures, by_mirrored = _convolve(gradient, mirrored, weight.new_zeros(len(mirrored)), pictures)
         return by_pictures.permute(0, 3, 1, 2), by_mirrored.flip(2, 3).transpose(0, 1), gradient.sum((0, 1, 2))
+
+
+class Leak(torch.autograd.Function):
+    """`prelu(features, slopes)` for float32 NCHW on the CPU, with a slope for each channel."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, slopes: Tensor) -> Tensor:
+        ctx.save_for_backward(features, slopes)
+        return functional.prelu(features, slopes)  # which also checks the shapes, as the compiled loop does not
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        features, slopes = ctx.saved_tensors
+        count, channels, height, width = features.shape
+        by_features, by_slopes = (
+            _on_huge_pages(count, height, width, channels),
+            slopes.new_zeros(count * height, channels),
+        )
+        rows = [each.permute(0, 2, 3, 1).flatten(0, 1) for each in (features, gradient)]
+        tensors = (*rows, slopes, by_features.flatten(0, 1), by_slopes)
+        leak_gradients(*(tensor.detach().contiguous().numpy() for tensor in tensors))
+        return by_features.permute(0, 3, 1, 2), by_slopes.sum(0)
 
 
 def _convolve(pictures: Tensor, weight: Tensor, bias: Tensor, partner: Tensor | None = None) -> tuple[Tensor, Tensor]:

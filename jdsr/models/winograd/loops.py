@@ -4,21 +4,16 @@ Each thread takes a few tiles at a time through all three steps, so that their s
 """
 
 import multiprocessing
-import pickle
 import threading
-import zlib
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 import torch
-from numba import njit, prange
-from numba.core.caching import FunctionCache
+from numba import prange
 from numpy import ndarray as Array
 
+from jdsr.models.winograd.compiling import compiled
 from jdsr.models.winograd.steps import (
     GROUPS,
     LANES,
@@ -33,38 +28,12 @@ from jdsr.models.winograd.steps import (
 
 TILES = 4 * ROWS  # at once; each block of them also prefetches one of a tile's four rows
 PLACES = 6 * 6  # in a tile's spectrum
-VERSION = zlib.crc32(Path(__file__).read_bytes() + Path(__file__).with_name("steps.py").read_bytes())
 
 # Without OpenMP, Numba's pool aborts the process at a second caller, even one from another copy of this file.
 _one_caller = vars(numba).setdefault("_jdsr_one_caller", threading.Lock())
 
 
-class _ForgivingCache(FunctionCache):
-    """A damaged file or a full disk costs a compilation, and not the result."""
-
-    def load_overload(self, *arguments: Any) -> Any:
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
-            return super().load_overload(*arguments)
-
-    def save_overload(self, *arguments: Any) -> None:
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
-            super().save_overload(*arguments)
-
-
-def _compiled(**options: Any) -> Callable[[Any], Any]:
-    def decorate(function: Any) -> Any:
-        # A registered model runs its own version of this code, perhaps beside another, and outside sys.modules.
-        # So give Numba a module that it can always import, and a name that no other version has.
-        function.__module__, function.__qualname__ = "numba", f"{function.__name__}_{VERSION:x}"
-        compiled = njit(nogil=True, error_model="numpy", **options)(function)
-        with suppress(RuntimeError):  # no folder can be written, so each process compiles anew
-            compiled._cache = _ForgivingCache(function)
-        return compiled
-
-    return decorate
-
-
-@_compiled()
+@compiled()
 def _convolve_span(
     first: int,
     last: int,
@@ -111,12 +80,12 @@ def _convolve_span(
                     add_product(total, row, group, min(GROUPS, groups - group), transposed, partners, count)
 
 
-@_compiled(inline="always")
+@compiled(inline="always")
 def _locate(tile: int, rows: int, columns: int) -> tuple[int, int, int]:
     return tile // (rows * columns), tile // columns % rows * 4, tile % columns * 4
 
 
-@_compiled(parallel=True)
+@compiled(parallel=True)
 def _convolve_spans(
     bounds: Array,
     pictures: Array,
@@ -131,6 +100,19 @@ def _convolve_spans(
         _convolve_span(
             bounds[part], bounds[part + 1], pictures, kernels, bias, result, partner, gradients[part], scratch[part]
         )
+
+
+@compiled()
+def leak_gradients(features: Array, gradient: Array, slopes: Array, by_features: Array, by_slopes: Array) -> None:
+    """PReLU's, on rows of pixels. Each row has its own sum, which keeps the rounding small. Memory limits its speed."""
+    for row in range(features.shape[0]):
+        total = by_slopes[row]
+        for column in range(features.shape[1]):
+            seen, given, passed = features[row, column], gradient[row, column], by_features[row, column]
+            for channel in range(len(slopes)):
+                value, change, slope = seen[channel], given[channel], slopes[channel]
+                passed[channel] = change * (np.float32(1) if value > 0 else slope)
+                total[channel] += change * (np.float32(0) if value > 0 else value)
 
 
 def convolve_tiles(tiles: int, parts: int, arrays: list[Any]) -> None:
