@@ -9,7 +9,6 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from jdsr.imaging.colour import to_uint8
 from jdsr.imaging.kernels import KERNELS, Kernel
 
 BLOCK = 32  # output rows a matrix product: large enough for BLAS, small enough to skip the zeros
@@ -97,12 +96,26 @@ def _apply(
     channels = pixels.shape[2]
     result = np.empty((rows[-1], columns[-1] * channels), np.uint8 if rounded else dtype)
     column_blocks = _blocks(columns, dtype, 1, kernel)
-    for out_rows, in_rows, row_weights in _blocks(rows, dtype, 255 / white if rounded else 1, kernel):
-        strip = pixels[in_rows].astype(dtype, order="C").reshape(row_weights.shape[1], -1)
+    row_blocks = _blocks(rows, dtype, 255 / white if rounded else 1, kernel)
+    # Made once and changed in place: fresh arrays for each block would cost a third as much as the products.
+    strips = np.empty((max(weights.shape[1] for *_, weights in row_blocks), *pixels.shape[1:]), dtype)
+    shorts, dones = (np.empty(length * channels * BLOCK, dtype) for length in (columns[0], columns[-1]))
+    for out_rows, in_rows, row_weights in row_blocks:
+        count, reached = row_weights.shape
+        short = shorts[: columns[0] * channels * count].reshape(columns[0], -1)
+        done = dones[: columns[-1] * channels * count].reshape(columns[-1], -1)
+        strips[:reached] = pixels[in_rows]
         # Computed transposed, so that the second pass too is a plain product over whole rows.
-        short = (strip.T @ row_weights.T).reshape(columns[0], -1)
+        np.matmul(strips[:reached].reshape(reached, -1).T, row_weights.T, out=short.reshape(-1, count))
         if round_between:
-            short = to_uint8(short, white=255).astype(dtype)
-        done = np.concatenate([weights @ short[reach] for _, reach, weights in column_blocks])
-        result[out_rows] = (to_uint8(done, white=255) if rounded else done).reshape(-1, len(row_weights)).T
+            np.floor(_ready_to_truncate(short), out=short)
+        for out_columns, in_columns, weights in column_blocks:
+            np.matmul(weights, short[in_columns], out=done[out_columns])
+        result[out_rows] = (_ready_to_truncate(done).astype(np.uint8) if rounded else done).reshape(-1, count).T
     return result.reshape(rows[-1], columns[-1], channels)
+
+
+def _ready_to_truncate(levels: np.ndarray) -> np.ndarray:
+    """In place, so that dropping the fraction rounds half up to 8 bits."""
+    levels += 0.5
+    return np.clip(levels, 0, 255, out=levels)

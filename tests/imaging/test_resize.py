@@ -6,6 +6,7 @@ from PIL import Image
 from scipy.io import loadmat
 from skimage import data
 
+from jdsr.imaging.colour import to_uint8
 from jdsr.imaging.resize import progressive_lengths, resize, shrink_bicubic, shrink_progressive
 
 
@@ -26,6 +27,13 @@ def test_weights_match_matlab_in_double_precision(real_data):
         side = 4 if "small" in golden.stem else 15 if "x3" in golden.stem or "x5" in golden.stem else 8
         ramp = np.arange(side * side, dtype=np.float64).reshape(side, side, 1)
         assert np.abs(resize(ramp, *expected.shape)[..., 0] - expected).max() < 1e-9, golden.name
+
+
+@given(st.integers(2, 150), st.integers(2, 150), st.sampled_from([1, 3]))
+def test_the_benchmarks_shrink_is_one_rounded_resize_for_each_axis(half_height, half_width, channels):
+    noise = np.random.default_rng(0).integers(2, size=(2 * half_height, 2 * half_width, channels), dtype=np.uint8) * 255
+    short = to_uint8(resize(noise, half_height, 2 * half_width), white=255)
+    assert np.array_equal(shrink_bicubic(noise, 2), to_uint8(resize(short, half_height, half_width), white=255))
 
 
 def test_a_halving_is_three_steps_and_a_last_one():
