@@ -2,13 +2,23 @@
 
 import sys
 
-from jdsr.base.process import collect_rarely
-from jdsr.errors import short_errors
-from jdsr.settings import Params
-from stages import data, results, training
+
+def run_stage(stage: str, *names: str) -> None:
+    from jdsr.base.process import collect_rarely
+    from jdsr.errors import short_errors
+    from jdsr.settings import Params
+    from stages import data, results, training
+
+    collect_rarely()
+    run = (vars(data) | vars(training) | vars(results))[f"run_{stage}"]
+    with short_errors():
+        run(Params(), *names)
+
 
 if __name__ == "__main__":
-    collect_rarely()
-    stage = (vars(data) | vars(training) | vars(results))[f"run_{sys.argv[1]}"]
-    with short_errors():
-        stage(Params(), *sys.argv[2:])
+    from stages.warm import run_warm
+
+    if (status := run_warm(sys.argv[1:])) is None:
+        run_stage(*sys.argv[1:])
+    elif status:
+        sys.exit(status)
