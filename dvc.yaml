@@ -2,21 +2,23 @@
 # setting: it then finds its work done, in seconds. docs/architecture.md says how.
 stages:
   check:
-    desc: Check params.yaml before any work
+    desc: Check params.yaml before any work, and watch what DVC cannot see
     cmd: python -m stages check
-    always_changed: true  # it reads all of params.yaml, `runtime` included, and builds every network
-    outs: [results/_checked]
+    always_changed: true  # the only such stage; it has others run by spoiling their marks in .jdsr/marks
+    outs:
+      - results/_checked
+      - results/_watch: {cache: false}  # hashes of the user's code, and of weights to start from or compare with
 
   select:
     foreach: ${active.datasets}
     do:
       desc: Choose the pictures and their splits, and stamp what the code of the next stages does
       cmd: python -m stages select ${key}
-      always_changed: true  # it watches folders and manifests, which DVC cannot take from a list in params.yaml
       deps: [results/_checked]
       outs:  # kept for the next run, which may lack the photographs or round otherwise
         - data/${key}/selection.json: {persist: true}
         - data/${key}/stamps: {persist: true}
+        - .jdsr/marks/select@${key}: {cache: false}  # DVC cannot take folders and manifests from a list in params.yaml
 
   fetch:
     foreach: ${active.datasets}
@@ -51,13 +53,6 @@ stages:
       params: ["active.datasets.${key}.patches"]
       deps: ["data/${key}/truth", "data/${key}/inputs", "data/${key}/stamps/patches.json"]
       outs: ["data/${key}/patches"]
-
-  watch:
-    desc: Hash the user's code and the weights that experiments start from or are compared with
-    cmd: python -m stages watch
-    always_changed: true  # a file may have been edited, or an alias moved
-    deps: [results/_checked]
-    outs: [results/_watch: {cache: false}]
 
   train:
     foreach: ${active.experiments}
@@ -106,12 +101,12 @@ stages:
     do:
       desc: Log the run to MLflow and register its weights, once
       cmd: python -m stages register ${key}
-      always_changed: true  # the registry lies outside DVC, and may be new, moved or deleted
       deps:
         - results/${key}/train
         - results/${key}/evaluate/scores.json
       outs:
         - results/${key}/registered.json: {cache: false}
+        - .jdsr/marks/register@${key}: {cache: false}  # the registry may be new, moved, damaged or deleted
 
   report:
     desc: One page over all experiments
@@ -127,8 +122,8 @@ stages:
   publish:
     desc: Add the report to each experiment's MLflow run, once
     cmd: python -m stages publish
-    always_changed: true
     deps: [report/report.html]
+    outs: [.jdsr/marks/publish: {cache: false}]
 
 plots:
   - report/plots/validation_psnr: {x: step, y: validation_psnr, y_label: validation PSNR (dB)}

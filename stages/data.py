@@ -5,11 +5,13 @@ from jdsr.settings import Params
 
 def run_select(params: Params, dataset: str) -> None:
     from jdsr.base.layout import dataset_folder
+    from jdsr.base.marks import set_mark
     from jdsr.datasets.cache import DataRuntime
     from jdsr.datasets.definition import read_dataset
     from jdsr.datasets.select import select_dataset
 
     select_dataset(dataset_folder(dataset), read_dataset(params, dataset), params.get(DataRuntime, "runtime.data"))
+    set_mark(f"select@{dataset}")
 
 
 def run_fetch(params: Params, dataset: str) -> None:

@@ -18,15 +18,20 @@ def run_evaluate(params: Params, experiment: str) -> None:
 
 
 def run_register(params: Params, name: str) -> None:
+    from jdsr.base.marks import set_mark
     from jdsr.project.evaluations import rival_weights
+    from jdsr.project.lookout import note_registered
     from jdsr.registry.experiment import read_experiment
     from jdsr.registry.register import register, write_receipt
+    from jdsr.registry.standing import standing
     from jdsr.tracking.store import TrackingRuntime, open_store
 
     experiment, runtime = read_experiment(params, name, rival_weights), params.get(TrackingRuntime, "runtime.tracking")
     runtime.announce("The run, its scores and the model")
     with open_store(runtime) as store:
         write_receipt(register(store, experiment))
+        note_registered(params, name, standing(store, name))
+    set_mark(f"register@{name}")
 
 
 def run_report(params: Params) -> None:
@@ -46,12 +51,17 @@ def run_publish(params: Params) -> None:
     from typing import Any
 
     from jdsr.base.layout import REPORT
+    from jdsr.base.marks import set_mark
+    from jdsr.project.lookout import registered_standings
     from jdsr.registry.register import publish_report, registered_run
     from jdsr.tracking.store import TrackingRuntime, open_store
 
-    run_ids = [registered_run(name) for name in params.get(dict[str, Any], "active.experiments")]
+    names = list(params.get(dict[str, Any], "active.experiments"))
+    run_ids = [registered_run(name) for name in names]
     runtime = params.get(TrackingRuntime, "runtime.tracking")
     runtime.announce("The report, and the crops of your pictures in it,")
     with open_store(runtime, create=False) as store:
         added = publish_report(store, REPORT, run_ids)
     print(f"{REPORT} is in {len(run_ids)} MLflow runs, {added} of them newly")
+    registered_standings(params, names)  # now that MLflow is loaded, so that the next `check` need not ask it
+    set_mark("publish")

@@ -6,20 +6,17 @@ from jdsr.settings import Params
 def run_check(params: Params) -> None:
     from jdsr.base.atomic import write_bytes
     from jdsr.base.layout import CHECKED
-    from jdsr.project.check import check_params
+    from jdsr.project.lookout import check_unless_passed, watch_datasets, watch_registry
     from jdsr.project.queued import borrow_inputs, is_queued
+    from jdsr.project.starts import watch
 
     if is_queued():
         borrow_inputs(params)
-    # A queued run may be for one experiment alone, which the others must not stop. Its own stages report its faults.
-    check_params(params, ["active"], tried=0 if is_queued() else None)
-    write_bytes(CHECKED, b"params.yaml is sound\n")  # which never changes, so that this stage reruns no other
-
-
-def run_watch(params: Params) -> None:
-    from jdsr.project.starts import watch
-
+    check_unless_passed(params)
     watch(params)
+    watch_datasets(params)
+    watch_registry(params)
+    write_bytes(CHECKED, b"params.yaml is sound\n")  # which never changes, so that this stage reruns no other
 
 
 def run_train(params: Params, name: str) -> None:

@@ -1,6 +1,7 @@
 """Reading source files without running them: which others they import, and a fingerprint of what they say."""
 
 import ast
+import hashlib
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -17,9 +18,16 @@ def hash_code(*files: Path) -> dict[str, str]:
     return {file.relative_to(SOURCE_ROOT).as_posix(): hash_source(file) for file in ours}
 
 
+@cache
+def hash_package() -> str:
+    """Of every byte of our source, the stages' too."""
+    files = sorted(file for folder in ("jdsr", "stages") for file in (SOURCE_ROOT / folder).rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+
+
 def hash_source(file: Path) -> str:
     """Blind to comments, layout, docstrings and the wording of messages, and the same on every Python."""
-    return hash_value(_outline(_parse(file.read_bytes())))
+    return _hash_source(file.read_bytes())
 
 
 def source_files(*files: Path) -> set[Path]:
@@ -37,12 +45,22 @@ def source_files(*files: Path) -> set[Path]:
 
 def imports(file: Path) -> Iterator[tuple[int, list[str]]]:
     """All that may name a module: its number of leading dots, and the parts of its name."""
-    for node in ast.walk(_parse(file.read_bytes())):
+    for node in _import_statements(file.read_bytes()):
         if isinstance(node, ast.Import):
             yield from ((0, alias.name.split(".")) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
+        else:
             module = node.module.split(".") if node.module else []
             yield from ((node.level, parts) for parts in (module, *([*module, alias.name] for alias in node.names)))
+
+
+@cache
+def _hash_source(source: bytes) -> str:
+    return hash_value(_outline(_parse(source)))
+
+
+@cache
+def _import_statements(source: bytes) -> list[ast.Import | ast.ImportFrom]:
+    return [node for node in ast.walk(_parse(source)) if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
 @cache

@@ -8,6 +8,9 @@ WATCHED = Path("results/_watch")
 FINISHED = Path("results/_runs")  # every finished run, as EXPERIMENT/KEY
 STUDIES = Path("results/_studies")  # their tables
 LOCKS = Path(".jdsr/locks")
+SCORED = Path(".jdsr/scores")  # each method's scores, for all experiments
+MARKS = Path(".jdsr/marks")
+MEMOS = Path(".jdsr/memos")  # what `check` last found
 RESCUED = Path(".jdsr/rescued")
 REPORT = Path("report/report.html")
 

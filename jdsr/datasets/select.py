@@ -1,9 +1,13 @@
-"""The select stage. It always runs, so it also looks after what DVC cannot see: damage, and changes of behaviour."""
+"""The select stage. It also looks after what DVC cannot see: damage, and changes of behaviour."""
 
+import io
 import os
+import tempfile
 from collections import Counter
+from contextlib import redirect_stdout
 from pathlib import Path
 
+from jdsr.base.atomic import write_bytes
 from jdsr.datasets.cache import DataRuntime
 from jdsr.datasets.definition import DatasetSettings, PrepareSettings, Sources, still
 from jdsr.datasets.download.downloads import Downloads
@@ -16,6 +20,29 @@ from jdsr.errors import JdsrError
 
 def select_dataset(folder: Path, settings: DatasetSettings, runtime: DataRuntime) -> None:
     mend(folder, runtime)
+    _write_outputs(folder, settings, runtime)
+
+
+def selection_stands(folder: Path, settings: DatasetSettings, runtime: DataRuntime) -> bool:
+    """Mend the dataset, and tell whether the stage would leave its outputs as they are."""
+    mend(folder, runtime)
+    stored = _outputs(folder)
+    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()) as said:
+        for name, content in stored.items():
+            write_bytes(scratch / name, content)
+        _write_outputs(Path(scratch), settings, runtime)
+        stands = _outputs(Path(scratch)) == stored
+    if stands:  # or else the stage will speak for itself
+        print(f"{folder.name}: {said.getvalue()}", end="")
+    return stands
+
+
+def _outputs(folder: Path) -> dict[Path, bytes]:
+    files = [*folder.glob("selection.json"), *folder.glob("stamps/*.json")]
+    return {file.relative_to(folder): file.read_bytes() for file in files}
+
+
+def _write_outputs(folder: Path, settings: DatasetSettings, runtime: DataRuntime) -> None:
     path = folder / "selection.json"
     selection = select(settings.sources, Selection.read(path) if path.is_file() else None)
     _check_absent(selection, settings.prepare, runtime)

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from jdsr.base.atomic import write_bytes
 from jdsr.base.hashing import hash_value
-from jdsr.base.layout import in_workspace
+from jdsr.base.layout import SCORED, in_workspace
 from jdsr.base.probe import Probe, Proof, differing_parts, sketch
 from jdsr.base.process import torch_owns_the_cores
 from jdsr.datasets.store import Dataset, StoredPicture, pixel_digest
@@ -48,7 +48,6 @@ from jdsr.models.network import Network, to_tensor
 from jdsr.models.weights import read_description
 from jdsr.settings import Settings
 
-CACHE = ".jdsr/scores"
 OWN_KINDS = {MODEL: "model", ENSEMBLE: "ensemble"}
 PROBED_SIDE = 96  # of the output
 NETWORK_ROUNDING, METRIC_ROUNDING = 1e-4, 1e-5
@@ -62,6 +61,7 @@ class Memo(Settings):
     seconds_per_pixel: float
     # By a fingerprint of the input and its ground truth: the usual metrics by name, and further ones by fingerprint.
     pictures: dict[str, dict[str, float]]
+    weights: tuple[str, ...] = ()  # the SHA-256 of each file behind the method, for `jdsr clean`
 
 
 class Evaluation:
@@ -151,7 +151,7 @@ class Evaluation:
         contender, trained, task = self.contenders[name], self.plan.trained, self.dataset.task
         steps = [trained[step].fingerprint if step in trained else step for step in contender.steps]
         key = [steps, contender.ensemble, task.scale, task.cfa, self.settings.protocol, self.settings.shave]
-        return in_workspace(CACHE) / f"{hash_value(key)}.json"
+        return in_workspace(SCORED) / f"{hash_value(key)}.json"
 
     def _recall(self, name: str, probe: Probe) -> Memo:
         own = {part: each for part, each in probe.items() if part.startswith(("tiling", "metric"))}
@@ -177,7 +177,8 @@ class Evaluation:
             if self.settings.is_flattered(self.dataset.truth(picture), picture.grey):
                 flattered.append(picture.id)
         for name, memo in memos.items():
-            write_bytes(self._memo_path(name), memo.model_dump_json().encode())
+            weights = tuple(self.origins[step].sha256 for step in self.contenders[name].steps if step in self.origins)
+            write_bytes(self._memo_path(name), memo.model_copy(update={"weights": weights}).model_dump_json().encode())
         rivals = {name: method for name, method in methods.items() if name not in OWN_KINDS}
         return SetScores(
             fingerprint=scored.fingerprint(),

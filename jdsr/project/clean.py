@@ -9,10 +9,12 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from jdsr.base.layout import FINISHED, LOCKS, RESCUED, in_workspace
+from jdsr.base.layout import FINISHED, LOCKS, RESCUED, SCORED, in_workspace
 from jdsr.datasets.cache import DataRuntime
+from jdsr.datasets.file_hashes import recall
 from jdsr.datasets.upkeep import unused_files
 from jdsr.errors import JdsrError
+from jdsr.evaluation.scores import SCORES, read_scores
 from jdsr.registry.versions import registered_work
 from jdsr.settings import Params, parse
 from jdsr.tracking.store import TrackingRuntime
@@ -49,7 +51,7 @@ def find_surplus(params: Params) -> list[Surplus]:
     registered = registered_work(params.get(TrackingRuntime, "runtime.tracking"))
     pictures = unused_files(params.get(DataRuntime, "runtime.data"))
     cached = [Surplus(f"{len(pictures):,} cached files that no dataset uses", pictures)] if pictures else []
-    return [*_surplus_runs(params, registered.keys), *_surplus_checkpoints(params), *cached]
+    return [*_surplus_runs(params, registered.keys), *_surplus_checkpoints(params), *cached, *_surplus_scores()]
 
 
 def _surplus_runs(params: Params, registered_keys: set[str]) -> Iterator[Surplus]:
@@ -90,6 +92,16 @@ def _surplus_checkpoints(params: Params) -> Iterator[Surplus]:
             yield Surplus(
                 f"{name}: checkpoints of a run that {'has finished' if record else 'no profile asks for'}", [folder]
             )
+
+
+def _surplus_scores() -> Iterator[Surplus]:
+    shown = set()
+    for file in FINISHED.parent.glob(f"*/evaluate/{SCORES}"):
+        with suppress(JdsrError):
+            shown |= {origin.sha256 for origin in read_scores(file.parent).origins.values()}
+    memos = {file: recall(file) for file in sorted(in_workspace(SCORED).glob("[!.]*.json"))}
+    if unused := [file for file, memo in memos.items() if not memo or not shown.issuperset(memo.get("weights", ()))]:
+        yield Surplus(f"{len(unused):,} cached scores of weights that no experiment's result shows", unused)
 
 
 def _all_experiments(params: Params) -> dict[str, list[dict[str, Any]]]:

@@ -46,23 +46,24 @@ def find_other_weights(outside: Outside, experiments: list[str]) -> dict[str, St
 
 def watch(params: Params, only_users_of: str | None = None) -> None:
     """Write each experiment's outside inputs, as hashes, into a file that its stages depend on."""
+    for name, entry in params.get(dict[str, dict[str, Any]], "active.experiments").items():
+        if only_users_of is None or only_users_of in str([entry.get("train"), entry.get("evaluate")]):
+            write_json(WATCHED / f"{name}.json", outside_hashes(params, name))
+
+
+def outside_hashes(params: Params, name: str) -> dict[str, Any]:
     # On use: `jdsr train` runs without its libraries.
     from jdsr.project.evaluations import compared_weights, outside_inputs
 
     experiments = params.get(dict[str, dict[str, Any]], "active.experiments")
-    for name, entry in experiments.items():
-        recipe = params.get(Recipe, f"active.experiments.{name}.train")
-        task = params.get(Task, f"active.datasets.{entry['dataset']}.task")
-        outside = Outside.of((entry.get("network") or {}).get("file"), task, recipe)
-        others = [recipe.start_from, outside.models, (entry.get("evaluate") or {}).get("compare_with")]
-        if only_users_of is None or only_users_of in str(others):
-            weights = find_other_weights(outside, list(experiments)).items()
-            compared = compared_weights(params, name).items()
-            watched = {
-                "own code": outside.fingerprint(),
-                "start": find_start(recipe.start_from, list(experiments)).sha256,
-                **{f"weights of {named}": each.sha256 for named, each in weights},
-                "compared": {row: hash_file(path) if path.is_file() else None for row, path in compared},
-                **{f"for scoring: {named}": each for named, each in outside_inputs(params, name).items()},
-            }
-            write_json(WATCHED / f"{name}.json", watched)
+    entry, recipe = experiments[name], params.get(Recipe, f"active.experiments.{name}.train")
+    task = params.get(Task, f"active.datasets.{entry['dataset']}.task")
+    outside = Outside.of((entry.get("network") or {}).get("file"), task, recipe)
+    weights, compared = find_other_weights(outside, list(experiments)), compared_weights(params, name)
+    return {
+        "own code": outside.fingerprint(),
+        "start": find_start(recipe.start_from, list(experiments)).sha256,
+        **{f"weights of {named}": each.sha256 for named, each in weights.items()},
+        "compared": {row: hash_file(path) if path.is_file() else None for row, path in compared.items()},
+        **{f"for scoring: {named}": each for named, each in outside_inputs(params, name).items()},
+    }

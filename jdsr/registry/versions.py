@@ -16,7 +16,6 @@ from jdsr.evaluation.scores import SCORES, Scores, read_scores
 from jdsr.registry.package import PACKAGED_WEIGHTS, damaged_files
 from jdsr.settings import Settings, parse, suggest
 from jdsr.tracking.runs import FORMAT_TAG
-from jdsr.tracking.sqlite import NoStoreError
 from jdsr.tracking.store import Store, TrackingRuntime, open_store, tracking_here, unless
 
 # Of a version's tags. Format 1 also has param.* and score.*, and never has jdsr.failure or jdsr.beaten_by.
@@ -160,6 +159,8 @@ class RegisteredWork(NamedTuple):
 
 def registered_work(runtime: TrackingRuntime) -> RegisteredWork:
     """What all versions were made from. A store that cannot be read is an error; one never made holds nothing."""
+    from jdsr.tracking.sqlite import NoStoreError  # on use: SQLAlchemy is slow to import
+
     try:
         with open_store(runtime, create=False) as store:
             lineages = [version.lineage for model in all_models(store) for version in model.versions.values()]

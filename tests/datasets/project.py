@@ -43,8 +43,10 @@ def run_stages(name="d"):
 
 def start_dvc(links):
     stages = YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"]
-    del stages["select"]["do"]["deps"]
-    Path("dvc.yaml").write_text(json.dumps({"stages": {name: stages[name] for name in ("select", *OUTPUTS)}}))
+    # Of `check`, only what concerns data: these settings have no experiment.
+    watch = "from jdsr.project.lookout import *; watch_datasets(Params()); Path('results/_checked').touch()"
+    stages["check"] |= {"cmd": f'mkdir -p results && python -c "{watch}"', "outs": ["results/_checked"]}
+    Path("dvc.yaml").write_text(json.dumps({"stages": {name: stages[name] for name in ("check", "select", *OUTPUTS)}}))
     Path(".dvc").mkdir()
     Path(".dvc/config").write_text(
         f"[core]\nanalytics = false\ncheck_update = false\nno_scm = true\nremote = shared\n"

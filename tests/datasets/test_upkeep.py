@@ -1,3 +1,4 @@
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -238,7 +239,8 @@ def test_dvc_never_brings_damage_back_and_a_pulled_clone_reruns_nothing(photos, 
     start_dvc("copy")
     dvc("pull")
     output = dvc("repro")
-    assert output.count("Running stage") == 1 and "going on from its 3 prepared pictures" in output
+    assert re.findall("Running stage '(.+)'", output) == ["check", "select@d"]
+    assert "going on from its 3 prepared pictures" in output
     assert contents("data") == made
 
 

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from jdsr.tracking.store import TrackingRuntime, open_store
 
-ALWAYS = ("check", "select", "watch", "register", "publish")
+ALWAYS = ("check",)
 RECIPE = {"steps": 40, "batch": 4, "learning_rate": 0.01, "optimiser": "soap", "log_every": 5, "validate_every": 20}
 COMPACT = {"file": "jdsr/models/compact.py", "width": 8, "blocks": 1}
 OWN_FILES = {

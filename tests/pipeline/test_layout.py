@@ -24,9 +24,8 @@ def test_a_folder_imports_only_from_those_before_it(layer):
         assert not [parts for _, parts in imports(file) if parts[:1] == ["jdsr"] and set(parts[1:2]) & set(later)], file
 
 
-def test_only_stages_that_watch_the_outside_always_run():
-    always = {name for name, stage in STAGES.items() if stage.get("always_changed")}
-    assert always == {"check", "select", "watch", "register", "publish"}
+def test_one_stage_always_runs_since_each_costs_a_rewrite_of_the_lock_file():
+    assert [name for name, stage in STAGES.items() if stage.get("always_changed")] == ["check"]
 
 
 def test_no_stage_tracks_the_runtime_section():

@@ -48,6 +48,14 @@ def test_a_second_run_with_other_workers_repeats_nothing():
     assert versions() == [(name, 1) for name in EXPERIMENTS]
 
 
+def test_a_deleted_registry_is_filled_again_as_far_as_is_asked_for():
+    shutil.rmtree("mlflow")
+    assert stages_run(run("dvc", "repro", "--allow-missing", "register@quick_lpcn")) == {"register@quick_lpcn"}
+    assert stages_run(run("dvc", "repro")) == {"register@quick_joint", "register@quick_lpcn_plus", "report", "publish"}
+    assert len(list(Path("mlflow").rglob("report.html"))) == len(EXPERIMENTS)
+    assert run("jdsr", "models").count("candidate") >= len(EXPERIMENTS)
+
+
 def test_an_edit_to_one_experiment_makes_no_other_stale():
     with edited("params.yaml", "plus: true, width: 16", "plus: true, width: 20"):
         stale = {name for name in json.loads(run("dvc", "status", "--json")) if not name.startswith(ALWAYS)}
@@ -75,7 +83,8 @@ def test_results_can_be_pushed_and_pulled(tmp_path):
 
 def test_an_experiment_changes_one_model_and_can_be_compared():
     output = run("dvc", "exp", "run", "-S", "active.experiments.quick_joint.evaluate.protocol=luma")
-    assert stages_run(output) == {"train@quick_joint", "evaluate@quick_joint", "report"}
+    expected = {"train@quick_joint", "evaluate@quick_joint", "register@quick_joint", "report", "publish"}
+    assert stages_run(output) == expected
     assert "quick_joint: already trained" in output
     changes = json.loads(run("dvc", "metrics", "diff", "--json"))
     assert list(changes) == ["results/quick_joint/evaluate/metrics.json"]

@@ -58,7 +58,7 @@ def test_a_teams_day(tmp_path):
         with edited("jdsr/training/loop.py", "HEARTBEAT_SECONDS = 2", "HEARTBEAT_SECONDS = 3  # a comment"):
             said += (reproduced := run("dvc", "repro"))
         assert "the code has changed in jdsr/training/loop.py, but computes the same" in reproduced
-        assert not {stage for stage in stages_run(reproduced) if stage.endswith("@photos")}
+        assert {stage for stage in stages_run(reproduced) if stage.endswith("@photos")} == {"select@photos"}
         assert WEIGHTS.read_bytes() == weights and versions() == [("model", 1)]
         assert "promoted version 1" in run("jdsr", "promote", "model")
         assert json.loads(run("jdsr", "models", "--json"))["models"]["model"]["aliases"]["champion"] == 1
