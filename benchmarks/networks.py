@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from benchmarks.race import SetUp, Verdict, Work, faster, race
 from jdsr.base.process import reuse_freed_memory
 from jdsr.inference.restorer import Restorer
-from jdsr.models.layers import Conv3x3
+from jdsr.models.layers import Conv3x3, PReLU
 from jdsr.models.network import Network
 from jdsr.task import Task
 from jdsr.training.learner import Learner
@@ -56,7 +56,7 @@ def gpu() -> Iterator[Verdict]:
 
 def peak_flops(device: str) -> float:
     """Of a large matrix product: bfloat16 on a GPU; on a CPU, float32 by the faster of torch's BLAS and NumPy's."""
-    side, libraries = (4096, ["torch", "numpy"]) if device == "cpu" else (8192, ["torch"])
+    side, libraries = (3072, ["torch", "numpy"]) if device == "cpu" else (8192, ["torch"])
     timings = race({name: partial(_product, side, device, name) for name in libraries}, cpu_count())
     return 2 * side**3 / min(timing.seconds for timing in timings.values())
 
@@ -81,6 +81,8 @@ def _network(profile: str, name: str, plain: bool = False) -> Network:
                 layer.reset_parameters()  # or no gradient would reach the layers before it
             if plain:
                 layer.forward = partial(nn.Conv2d.forward, layer)  # type: ignore[method-assign]
+        elif isinstance(layer, PReLU) and plain:
+            layer.forward = partial(nn.PReLU.forward, layer)  # type: ignore[method-assign]
     return network
 
 

@@ -17,6 +17,8 @@ from threadpoolctl import threadpool_limits
 Work = Callable[[], Any]  # what is timed; its first result is what is compared
 SetUp = Callable[[], Work]
 
+ENOUGH_SECONDS = 5  # of timed work, after which no further round begins
+
 _side: dict[str, Any] = {}  # in each side's process: its work, and that result
 
 
@@ -40,13 +42,15 @@ class Verdict:
 
 
 def race(sides: Mapping[str, SetUp], threads: int, runs: int = 5, warm: bool = True) -> dict[str, Timing]:
-    """The sides take turns, so that a slow spell of the machine falls on all of them."""
+    """The sides take turns, so that a slow spell of the machine falls on all of them. Long work gets fewer runs."""
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in sides}
-        for name, pool in pools.items():
-            pool.submit(_set_up, sides[name], threads).result()
-        rounds = [{name: pool.submit(_time).result() for name, pool in pools.items()} for _ in range(warm + runs)]
+        for setting_up in [pool.submit(_set_up, sides[name], threads) for name, pool in pools.items()]:
+            setting_up.result()
+        rounds: list[dict[str, float]] = []
+        while len(rounds) < warm + runs and sum(sum(each.values()) for each in rounds[warm:]) < ENOUGH_SECONDS:
+            rounds.append({name: pool.submit(_time).result() for name, pool in pools.items()})
         return {
             name: Timing(statistics.median(each[name] for each in rounds[warm:]), *pool.submit(_finish).result())
             for name, pool in pools.items()

@@ -12,37 +12,46 @@ from contextlib import chdir
 from pathlib import Path
 
 from PIL import Image
-from ruamel.yaml import YAML
 
-from jdsr.settings import Params
+from benchmarks.projects import DATA_STAGES, editing_params, seconds_of, shell_environment, shorten_training
 
-SEARCH_PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-ROOT = Path(__file__).resolve().parent.parent
+PLAIN_NETWORK = """
+from torch import nn
 
 
-def show(what: str, command: str) -> None:
+class Net(nn.Sequential):
+    def __init__(self, width=16, depth=2):
+        layers = [nn.Conv2d(3, width, 3, padding=1), nn.ReLU()]
+        for _ in range(depth):
+            layers += [nn.Conv2d(width, width, 3, padding=1), nn.ReLU()]
+        super().__init__(*layers, nn.Conv2d(width, 12, 3, padding=1), nn.PixelShuffle(2))
+"""
+
+
+def show(what: str, command: str, by_dvc: bool = False) -> None:
     start = time.perf_counter()
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(command, shell=True, stdout=log, stderr=log, env=os.environ | {"PATH": SEARCH_PATH})
+        process = subprocess.Popen(command, shell=True, stdout=log, stderr=log, env=shell_environment())
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             log.seek(0)
             sys.exit(f"{command} failed:\n{log.read().decode()}")
-    seconds, busy = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    print(f"{seconds:7.1f} s {busy:7.1f} CPU s {usage.ru_maxrss / 1024:6.0f} MB  {what}", flush=True)
+    used = f"{usage.ru_utime + usage.ru_stime:7.1f} CPU s {usage.ru_maxrss / 1024:6.0f} MB"
+    # DVC's stages are no children of the command, so what they use is not known here.
+    print(f"{time.perf_counter() - start:7.1f} s {'' if by_dvc else used:23}  {what}", flush=True)
 
 
 def make(call: str) -> None:
     """In another process, because a command's peak memory starts at that of the process that started it."""
     script = f"from benchmarks.inputs import *; {call}"
-    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    subprocess.run([sys.executable, "-c", script], check=True, env=shell_environment())
 
 
 def small() -> None:
     make("write_pictures(Path('many'), 1000, 48, 64); write_raw(Path('small.dng'), 200, 300)")
     show("jdsr --help", "jdsr --help")
     show("jdsr init", "jdsr init project")
-    show("jdsr check, five profiles", "cd project && jdsr check")
+    show("jdsr check, all profiles", "cd project && jdsr check")
     show("jdsr use", "cd project && jdsr use paper")
     show("jdsr upscale, 64x48", "jdsr upscale many/0.png -o one.png")
     show("jdsr.upscale, the same", "python -c \"import jdsr; jdsr.upscale('many/0.png')\"")
@@ -66,13 +75,12 @@ def stages() -> None:
     sources = {name: {"kind": "folder", "path": f"../{name}", "split": name} for name in ("train", "valid", "test")}
     show("jdsr init", "jdsr init project")
     with chdir("project"):
-        params = Params().values
-        profile = params["active"] = params["profiles"]["photos"]
-        del profile["datasets"]["photos_x4"], profile["experiments"]["photos_x4"]
-        profile["datasets"]["photos_mosaics"]["sources"] = sources
-        profile["experiments"]["photos_joint"]["train"]["steps"] = 1
-        YAML(typ="safe").dump(params, Path("params.yaml"))
-        for stage in ("select", "fetch", "prepare", "mosaic", "patches"):
+        with editing_params() as params:
+            profile = params["active"] = params["profiles"]["photos"]
+            del profile["datasets"]["photos_x4"], profile["experiments"]["photos_x4"]
+            profile["datasets"]["photos_mosaics"]["sources"] = sources
+        shorten_training(1)
+        for stage in DATA_STAGES:
             show(f"{stage}, 6,000 pictures of 128x128", f"python -m stages {stage} photos_mosaics")
         show("train, one step: Ray's start and end", "python -m stages train photos_joint")
         show("evaluate, 100 test pictures of 480x320", "python -m stages evaluate photos_joint")
@@ -81,17 +89,54 @@ def stages() -> None:
         show("publish", "python -m stages publish")
         show("jdsr models", "jdsr models")
         show("jdsr promote", "jdsr promote photos_joint --force")
-        show("dvc repro, taking all that into DVC", "dvc repro")
-        show("dvc repro, nothing to do", "dvc repro")
+        show("dvc repro, taking all that into DVC", "dvc repro", by_dvc=True)
+        show("dvc repro, nothing to do", "dvc repro", by_dvc=True)
+        show("dvc status", "dvc status")
+        show("jdsr clean, among those 6,000 pictures", "jdsr clean")
+        show("jdsr clean --delete", "jdsr clean --delete")
 
 
 def quick() -> None:
     show("jdsr init", "jdsr init project")
-    show("dvc repro, the quick profile", "cd project && dvc repro")
-    show("dvc repro, nothing to do", "cd project && dvc repro")
+    with chdir("project"):
+        show("dvc repro, the quick profile", "dvc repro", by_dvc=True)
+        show("dvc repro, nothing to do", "dvc repro", by_dvc=True)
+        with Path("jdsr/training/loop.py").open("a") as source:
+            source.write("UNUSED = 1\n")
+        show("dvc repro, after an edit that changes no result", "dvc repro", by_dvc=True)
+        show("jdsr clean", "jdsr clean")
 
 
-PARTS = {part.__name__: part for part in (small, large, stages, quick)}
+def importing() -> None:
+    Path("net.py").write_text(PLAIN_NETWORK)
+    for width, depth, size in ((16, 2, "7,000"), (128, 32, "4.7 million")):
+        seconds_of(f"python -c \"import net, torch; torch.save(net.Net({width}, {depth}).state_dict(), 'net.pth')\"")
+        network = f"--network-file net.py --name Net --set width={width} --set depth={depth}"
+        show(f"jdsr import, {size} parameters", f"jdsr import net.pth {network} -o net.safetensors --overwrite")
+    seconds_of("jdsr export --model x4 -o x4.onnx")
+    show("jdsr import, x4 as ONNX", "jdsr import x4.onnx -o imported.onnx")
+
+
+def study() -> None:
+    seconds_of("jdsr init project")
+    with chdir("project"):
+        shorten_training(2)
+        commit = "git -c user.name=survey -c user.email=survey@example.invalid -c commit.gpgsign=false commit -m Start"
+        seconds_of(f"dvc repro patches && git add . && {commit}")
+        try:
+            show("jdsr study, two runs of two steps", "jdsr study quick_joint train.seed=0,1", by_dvc=True)
+        finally:
+            seconds_of("dvc queue stop --kill")
+        show("jdsr study, its table alone", "jdsr study quick_joint")
+
+
+def upgrade() -> None:
+    make("from tests.helpers import released_project; released_project(Path.cwd())")
+    show("jdsr upgrade, from 0.2.0", "jdsr upgrade project")
+    show("jdsr upgrade, nothing to do", "jdsr upgrade project")
+
+
+PARTS = {part.__name__: part for part in (small, large, importing, upgrade, stages, quick, study)}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(PARTS):
