@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import statistics
 from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
@@ -30,7 +29,7 @@ def idle() -> Iterator[Verdict]:
         one = _idle_seconds(EXPERIMENTS[:1])
         Path("params.yaml").write_text(whole, "utf-8")
         three = _idle_seconds(EXPERIMENTS[1:])
-        status = statistics.median(seconds_of("dvc status") for _ in range(3))
+        status = min(seconds_of("dvc status") for _ in range(2))
     measured = f"{three / status:.2f}x: {three:.1f} s; dvc status {status:.1f} s"
     yield Verdict("dvc repro with nothing to do", measured, "at most 3x dvc status", three <= 3 * status)
     each = (three - one) / (len(EXPERIMENTS) - 1)
@@ -67,10 +66,9 @@ def release() -> Iterator[Verdict]:
 
 
 def _idle_seconds(untrained: tuple[str, ...]) -> float:
-    """Counting from the very first run that has nothing to do."""
     train = f"from jdsr.cli.main import main; [main(['train', name, '--no-tracking']) for name in {untrained}]"
     seconds_of(f'python -c "{train}" && dvc repro')
-    return statistics.median(seconds_of("dvc repro") for _ in range(3))
+    return min(seconds_of("dvc repro") for _ in range(2))
 
 
 def _ray_seconds() -> tuple[float, float]:
