@@ -48,12 +48,16 @@ def race(sides: Mapping[str, SetUp], threads: int, runs: int = 5, warm: bool = T
         pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in sides}
         for setting_up in [pool.submit(_set_up, sides[name], threads) for name, pool in pools.items()]:
             setting_up.result()
-        rounds: list[dict[str, float]] = []
-        while len(rounds) < warm + runs and sum(sum(each.values()) for each in rounds[warm:]) < ENOUGH_SECONDS:
-            rounds.append({name: pool.submit(_time).result() for name, pool in pools.items()})
+        times: dict[str, list[float]] = {name: [] for name in sides}
+        for number in range(warm + runs):
+            has_enough = sum(map(sum, times.values())) >= ENOUGH_SECONDS
+            for name, pool in pools.items():
+                if not (has_enough and times[name]):
+                    seconds = pool.submit(_time).result()
+                    if number >= warm or seconds >= ENOUGH_SECONDS:  # little of so long a run is warming up
+                        times[name].append(seconds)
         return {
-            name: Timing(statistics.median(each[name] for each in rounds[warm:]), *pool.submit(_finish).result())
-            for name, pool in pools.items()
+            name: Timing(statistics.median(times[name]), *pool.submit(_finish).result()) for name, pool in pools.items()
         }
 
 
