@@ -63,5 +63,5 @@ def test_a_teams_day(tmp_path):
         assert "promoted version 1" in run("jdsr", "promote", "model")
         assert json.loads(run("jdsr", "models", "--json"))["models"]["model"]["aliases"]["champion"] == 1
 
-    assert "training on" not in said and len(re.findall(r"model: +0%", said)) == 1
+    assert said.count("training on") == 1 and len(re.findall(r"model: +0%", said)) == 1
     assert said.count("already trained") == 2
