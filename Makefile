@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Ray and ONNX Runtime have no builds for a newer one yet.
+PYTHON ?= python$(shell cat .python-version)
 # Relative, because make cannot quote a folder whose path has a space.
 RUN = PATH="$$PWD/.venv/bin:$$PATH"
 
@@ -6,8 +7,8 @@ RUN = PATH="$$PWD/.venv/bin:$$PATH"
 
 install: .venv/installed  ## make .venv; no later target needs the network, but for a profile's downloads
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,demosaicnet]'
 	touch $@
 

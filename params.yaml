@@ -4,6 +4,7 @@ format: 1
 
 # Where and how fast. These decide nothing about what is trained, so changing them reruns nothing.
 runtime:
+  device: null  # cpu, cuda or mps, for training, evaluation and the commands; null takes a GPU where there is one
   cluster:
     address: null  # a running Ray cluster, as auto or HOST:6379; null starts a private one on this machine
     scratch: null  # where each node keeps its copy of the data; null takes its temporary folder
@@ -18,7 +19,6 @@ runtime:
     timeout: 60  # seconds of silence from a server
   train:
     workers: null  # null is one for each GPU; without GPUs, two, or one a node
-    device: null  # cpu or cuda; null takes GPUs where there are some
     cpus_per_worker: null  # null shares the cores out
     micro_batch: null  # samples in memory at once on each worker; null is its whole share of the batch
     compile: null  # torch.compile; null is on for GPUs

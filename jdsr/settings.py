@@ -50,7 +50,7 @@ def suggest(wrong: object, known: list[str]) -> str:
     return f"did you mean '{close[0]}'?" if close else f"use one of: {', '.join(known)}"
 
 
-def parse(kind: type[T], value: object, where: str) -> T:
+def parse[T](kind: type[T], value: object, where: str) -> T:
     """Validate `value`, naming each fault by its dotted path under `where`."""
     try:
         return TypeAdapter(kind).validate_python(value)

@@ -1,4 +1,4 @@
-FROM python:3.11-slim
+FROM python:3.14-slim
 RUN pip install --no-cache-dir "mlflow[auth]==3.19.0" boto3 psycopg2-binary \
     && useradd --create-home mlflow \
     && install -d -o mlflow /state

@@ -4,15 +4,19 @@ import sys
 
 
 def run_stage(stage: str, *names: str) -> None:
+    from jdsr.base.device import on_device
     from jdsr.base.process import collect_rarely
     from jdsr.errors import short_errors
+    from jdsr.project.device import project_device
     from jdsr.settings import Params
     from stages import data, results, training
 
     collect_rarely()
     run = (vars(data) | vars(training) | vars(results))[f"run_{stage}"]
     with short_errors():
-        run(Params(), *names)
+        params = Params()
+        with on_device(project_device(params)):
+            run(params, *names)
 
 
 if __name__ == "__main__":

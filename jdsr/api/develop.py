@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from jdsr.api.arguments import PathLike, checked_array, checked_output
+from jdsr.base.device import on_device
 from jdsr.camera.dumps import parse_layout
 from jdsr.camera.load import load_mosaic
 from jdsr.camera.prepared import Look, Options, prepare
@@ -37,6 +38,7 @@ def develop(
     stride: int | None = None,
     overwrite: bool = False,
     network_file: str | None = None,
+    device: str | None = None,
 ) -> np.ndarray:
     """Develop a camera raw, or a mosaic (a grey picture, a dump or an HW array) whose pattern is `cfa`.
 
@@ -47,14 +49,20 @@ def develop(
     layout = parse_layout(size, packing, stride)
     stated = Stated(cfa, encoding, _flat(black), white, white_balance, _flat(matrix), layout)
     options, target = Options(exposure, look, scale, denoise), checked_output(source, output, overwrite)
-    developer = Developer(lambda name: resolve_model(name, network_file), os.fspath(model) if model else None, options)
-    if not isinstance(source, np.ndarray):
-        name, mosaic = os.fspath(source), load_mosaic(Path(source), stated)
-    elif layout:
-        raise JdsrError("size: describes a headerless file; leave it out for an array")
-    else:
-        name, mosaic = "the array", stated.mosaic("the array", checked_array(source, unit_range=encoding != "linear"))
-    developed = developer.develop(prepare(name, mosaic, output_kind(target) if target else None, options), target)
+    with on_device(device):
+        developer = Developer(
+            lambda name: resolve_model(name, network_file), os.fspath(model) if model else None, options
+        )
+        if not isinstance(source, np.ndarray):
+            name, mosaic = os.fspath(source), load_mosaic(Path(source), stated)
+        elif layout:
+            raise JdsrError("size: describes a headerless file; leave it out for an array")
+        else:
+            name, mosaic = (
+                "the array",
+                stated.mosaic("the array", checked_array(source, unit_range=encoding != "linear")),
+            )
+        developed = developer.develop(prepare(name, mosaic, output_kind(target) if target else None, options), target)
     if target:
         developed.write(target)
     return developed.pixels

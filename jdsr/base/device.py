@@ -56,6 +56,10 @@ def training_device() -> Literal["cpu", "cuda"]:
     return "cpu" if problem else "cuda"
 
 
+def announce_device() -> None:
+    print(f"using {describe_device(current_device())}", file=sys.stderr, flush=True)
+
+
 def describe_device(device: "torch.device") -> str:
     import torch
 

@@ -1,4 +1,4 @@
-"""What the commands that take a model to files share, and `jdsr export`."""
+"""What the commands that take a model to files share."""
 
 import argparse
 import sys
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from jdsr.base.device import announce_device
 from jdsr.errors import JdsrError
 
 if TYPE_CHECKING:
@@ -30,30 +31,6 @@ def add_model_arguments(parser: argparse.ArgumentParser, required: bool = False)
     parser.add_argument(
         "--network-file", metavar="FILE", help="the Python file of a network that is not built in; it will be run"
     )
-
-
-def export_options(parser: argparse.ArgumentParser) -> None:
-    add_model_arguments(parser, required=True)
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.onnx")
-    parser.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
-
-
-def run_export(arguments: argparse.Namespace) -> None:
-    output = arguments.output
-    if output.suffix != ".onnx" or output.is_dir():
-        raise JdsrError(f"{output}: not an ONNX file's name; give one that ends in .onnx")
-    if output.exists() and not arguments.overwrite:
-        raise JdsrError(f"{output}: exists; add --overwrite to replace it")
-
-    if arguments.model.lower().endswith(".onnx"):
-        raise JdsrError(f"{arguments.model}: is ONNX already; copy it, or give --model the weights")
-
-    from jdsr.inference.export import export_onnx
-    from jdsr.project.resolve import resolve_model
-
-    network = resolve_model(arguments.model, arguments.network_file)
-    difference = export_onnx(network, output)
-    print(f"{output}: {network.task.describe()}; it differs from torch by at most {difference:.1e} at other sizes")
 
 
 def add_file_arguments(
@@ -124,6 +101,7 @@ def run_stages(jobs: "list[Job]", read: "Callable[[Job], Read]", start: "Callabl
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
         readings, writing = [reader.submit(checked_read, job) for job in jobs[:1]], writer.submit(lambda: None)
         restore = start()
+        announce_device()
         with tqdm(total=len(jobs), bar_format=layout, disable=None, leave=False) as bar:
             for number, job in enumerate(jobs, 1):
                 bar.set_description_str(job.source.name)

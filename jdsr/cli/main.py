@@ -25,7 +25,7 @@ COMMANDS = {
     "models": ("registry", "list registered versions, aliases and scores"),
     "promote": ("registry", "make a version the champion if it earns that, or roll back"),
     "import": ("importing", "make a model of another project's checkpoint or ONNX file"),
-    "export": ("apply", "write a model as ONNX"),
+    "export": ("export", "write a model as ONNX, or as weights of half the size"),
     "ui": ("registry", "open MLflow's web interface, for this machine alone"),
 }
 COMPUTING = ("develop", "upscale", "score", "train", "selftest")  # these take --device

@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from jdsr.base.device import announce_device
 from jdsr.base.process import reuse_freed_memory, torch_owns_the_cores
 from jdsr.cli.apply import add_model_arguments
 from jdsr.errors import JdsrError
@@ -68,6 +69,7 @@ def run_score(arguments: argparse.Namespace) -> None:
     noted: Noted = {}
     if arguments.model:
         answer, source = _model(arguments)
+        announce_device()
     else:
         answer = stored_answers(arguments.outputs, names, arguments.multiple or MULTIPLE, arguments.suffix or "", noted)
         source = {"outputs": str(arguments.outputs)}

@@ -13,7 +13,7 @@ R = TypeVar("R")
 RELEASE_SECONDS = 5
 
 
-def map_on_cluster(settings: ClusterSettings, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def map_on_cluster[T, R](settings: ClusterSettings, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, one task an item."""
     with ray_session(settings):
         import ray

@@ -55,7 +55,7 @@ class LeanTrainer(TorchTrainer):
         return [callback for callback in super()._create_default_callbacks() if type(callback).__name__ not in unused]
 
 
-def run_workers(
+def run_workers[T](
     prepare: Callable[[], T],
     work: Callable[[T, torch.device, Send], None],
     count: int,

@@ -9,7 +9,6 @@ patches/summary.json    patch size, counts    patches/index.npy     (training pi
 
 import hashlib
 import sys
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -31,7 +30,6 @@ FORMAT = 2  # 1 held no digests of the inputs and the patch index, and fewer of 
 MEND = "run `dvc repro` to make it again, or `dvc pull` to fetch it"
 MAX_OPEN_ARRAYS = 16_384
 
-_header_parser = threading.Lock()  # NumPy's is `ast`, which two threads at once can break in Python 3.11
 
 Split = Literal["train", "valid", "test"]
 Digests = dict[Path, str | None]  # what each array should hold; None where that was not recorded
@@ -205,9 +203,7 @@ def damaged(digests: Mapping[Path, str | None]) -> list[Path]:
 
 def array_digest(file: Path) -> str:
     try:
-        with _header_parser:
-            array = np.load(file, mmap_mode="r")
-        return pixel_digest(array)
+        return pixel_digest(np.load(file, mmap_mode="r"))
     except (ValueError, EOFError, SyntaxError, TokenError):  # NumPy parses the header as Python
         return UNREADABLE
 

@@ -1,4 +1,4 @@
-"""A network as one ONNX file that does what `Restorer` does, at any size, with its result clipped."""
+"""A network as one ONNX file that does what `Restorer` does, at any size, clipped; or as weights in half precision."""
 
 import logging
 import warnings
@@ -16,9 +16,11 @@ from jdsr.imaging.colour import GREY_WEIGHTS, LUMA_GAIN, LUMA_OFFSET
 from jdsr.inference.restorer import Restorer, colour_geometry
 from jdsr.models.classical import Enlarge
 from jdsr.models.network import Network
+from jdsr.models.weights import load_weights, read_description, save_weights
 
 FORMAT = 1  # of the metadata, and of what the input and output mean
 TOLERANCE = 1e-4
+HALF_TOLERANCE = 0.25 / 255
 INPUT, OUTPUT = "observed", "restored"
 
 
@@ -51,6 +53,19 @@ class WholePicture(nn.Module):
         )
         repeated = length - period + (places - length) % period
         return pictures.index_select(dim, torch.where(places < length, places, repeated))
+
+
+def export_half(network: Network, source: Path, path: Path, network_file: str | None) -> float:
+    """The weights of `source` in float16, only if that leaves its results alone. Returns their mean difference."""
+    description, side = read_description(source), network.geometry.padded(48)
+    observed = torch.rand(1, 1 if network.task.cfa else 3, side, side, generator=torch.Generator().manual_seed(0))
+    with atomic_path(path) as partial:
+        save_weights(partial, network, description.network.file, description.notes, half=True)
+        whole, half = (Restorer(each)(0.4 + 0.2 * observed) for each in (network, load_weights(partial, network_file)))
+        difference = (whole - half).abs().mean().item()
+        if not difference <= HALF_TOLERANCE:
+            raise JdsrError(f"{path}: half precision would change results by {difference:.1e}; keep {source}")
+    return difference
 
 
 def export_onnx(network: Network, path: Path) -> float:

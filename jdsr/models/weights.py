@@ -25,12 +25,16 @@ class Description(Settings):
     notes: dict[str, Any] = Field(default_factory=dict)  # how the weights were made; never needed to run them
 
 
-def save_weights(path: Path, network: Network, file: str, notes: dict[str, Any] | None = None) -> None:
+def save_weights(
+    path: Path, network: Network, file: str, notes: dict[str, Any] | None = None, half: bool = False
+) -> None:
     """Write a network that was built from `file`. Equal weights give equal bytes."""
     settings = NetworkSettings(file=file, **network.architecture.model_dump())
     description = Description(network=settings, task=network.task, notes=notes or {})
     # Copies, because safetensors refuses tensors that share memory, as tied weights do.
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in network.state_dict().items()}
+    if half:
+        tensors = {name: tensor.half() if tensor.is_floating_point() else tensor for name, tensor in tensors.items()}
     # One key, because safetensors writes several in no fixed order.
     write_bytes(path, safetensors.torch.save(tensors, {"jdsr": description.model_dump_json()}))
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from jdsr.base.device import DeviceName
 from jdsr.cluster.session import ClusterSettings
 from jdsr.datasets.cache import DataRuntime
 from jdsr.datasets.definition import DatasetSettings
@@ -51,6 +52,7 @@ Name = Annotated[str, AfterValidator(_plain_name)]
 
 
 class Runtime(Settings):
+    device: DeviceName | None = None
     cluster: ClusterSettings
     data: DataRuntime
     train: TrainRuntime

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from safetensors import SafetensorError, safe_open
 
+from jdsr.base.device import announce_device
 from jdsr.base.layout import dataset_folder, evaluate_folder, train_folder
 from jdsr.base.own_code import BUILT_IN, OwnCode
 from jdsr.datasets.store import Dataset
@@ -41,6 +42,7 @@ def evaluate_experiment(params: Params, experiment: str) -> Scores:
 
     scores = plan.earlier_scores(folder)
     if not (scores and scores.proof) or scores.proof.changed_parts(plan.code, lambda: load().take_probe()):
+        announce_device()
         return load().run(folder)
     labels = {"demonstration": plan.demonstration, "settings": plan.settings, "chosen_by": plan.chosen_by}
     scores = scores.model_copy(update=labels)

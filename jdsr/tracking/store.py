@@ -183,7 +183,7 @@ def _resolve(address: str, create: bool) -> tuple[str, "SqliteStore | None"]:
     return _move_login_to_environment(address), None
 
 
-def unless(error_code: str, call: Callable[..., T], *arguments: Any) -> T | None:
+def unless[T](error_code: str, call: Callable[..., T], *arguments: Any) -> T | None:
     """The call's result, or None if MLflow answers with this error."""
     try:
         return call(*arguments)

@@ -15,6 +15,7 @@ from filelock import FileLock
 from joblib import cpu_count
 
 from jdsr.base.atomic import write_bytes
+from jdsr.base.device import asked_device, on_device, training_device
 from jdsr.base.hashing import hash_value
 from jdsr.cluster.session import ClusterSettings, ray_session
 from jdsr.cluster.tasks import free_room, has_gpus, on_every_node
@@ -45,13 +46,13 @@ class Plan:
 def train_on_ray(job: Job, runtime: TrainRuntime, cluster: ClusterSettings, tell: Listener) -> None:
     root, local = runtime.storage_root, cluster.address is None
     plan = _plan_here(runtime, job.recipe.batch) if local else None
-    room = (plan.workers * plan.cpus, plan.workers * plan.gpu) if plan else ()
-    with ray_session(cluster, *room, libraries=WORKERS_LIBRARIES):
+    cores, cards = (plan.workers * plan.cpus, plan.workers * plan.gpu) if plan else (None, 0)
+    with ray_session(cluster, cores, cards, WORKERS_LIBRARIES):
         from jdsr.cluster.trainer import run_workers
 
         if plan is None:
             # By the cluster's GPUs, so that a run does not crawl on the CPUs because they are all busy.
-            device = runtime.device or ("cuda" if has_gpus() else "cpu")
+            device = "cuda" if asked_device() == "cuda" or (not asked_device() and has_gpus()) else "cpu"
             plan = make_plan(runtime.model_copy(update={"device": device}), job.recipe.batch, free_room())
             check_storage(root)
             job = upload(job, root)
@@ -64,7 +65,9 @@ def train_on_ray(job: Job, runtime: TrainRuntime, cluster: ClusterSettings, tell
             return job if local else download(job, root, cluster.scratch)
 
         def work(here: Job, device: torch.device, send: Listener) -> None:
-            with chdir(project if local else Path.cwd()):  # so that the user's code finds what `jdsr check` found
+            # In the project's folder, so that the user's code finds what `jdsr check` found.
+            with chdir(project if local else Path.cwd()), on_device(device.type):
+                training_device()  # which names the cause if this node's card is unusable
                 here.train(runtime.start_worker(device, cpus), root, send)
 
         print(f"{job.name}: training on {plan.workers} {'GPU' if plan.gpu else 'CPU'} worker(s)", flush=True)
@@ -81,7 +84,7 @@ def make_plan(runtime: TrainRuntime, batch: int, nodes: list[tuple[int, int]]) -
 
     most = room(runtime.cpus_per_worker or 1)
     if gpu and not any(gpus for _, gpus in nodes):
-        raise JdsrError("runtime.train.device: there is no free GPU; wait for one, or set it to cpu")
+        raise JdsrError("runtime.device: there is no free GPU; wait for one, or set it to cpu")
     workers = runtime.workers or max(min(most, batch, most if gpu else max(CPU_WORKERS, len(nodes))), 1)
     if workers > batch:
         raise JdsrError(f"runtime.train.workers: {workers} workers cannot share a batch of {batch}; use fewer")
@@ -98,7 +101,9 @@ def make_plan(runtime: TrainRuntime, batch: int, nodes: list[tuple[int, int]]) -
 def _plan_here(runtime: TrainRuntime, batch: int) -> Plan:
     # One machine may run more workers than it has cores: slowly, but it is how a cluster's setting is tried out.
     cpus = max(cpu_count(), (runtime.workers or 1) * (runtime.cpus_per_worker or 1))
-    return make_plan(runtime, batch, [(cpus, torch.cuda.device_count() if torch.cuda.is_available() else 0)])
+    device = training_device()
+    cards = torch.cuda.device_count() if device == "cuda" else 0
+    return make_plan(runtime.model_copy(update={"device": device}), batch, [(cpus, cards)])
 
 
 def check_storage(storage_root: str) -> None:

@@ -62,7 +62,7 @@ def plugins_in(value: object) -> Iterator[Plugin]:
             yield from plugins_in(part)
 
 
-def moved(value: T, places: Mapping[str, Path], load_model: LoadModel) -> T:
+def moved[T](value: T, places: Mapping[str, Path], load_model: LoadModel) -> T:
     """These settings, with each name that `places` has replaced by its path, and a teacher told how to load."""
     if isinstance(value, tuple | list):
         return type(value)(moved(part, places, load_model) for part in value)

@@ -72,7 +72,7 @@ def expect_answers() -> None:
     _has_answered.set()
 
 
-def _outlasting(request: Callable[P, T]) -> Callable[P, T]:
+def _outlasting[**P, T](request: Callable[P, T]) -> Callable[P, T]:
     """Arrow tries three times within a second, which no outage is over by."""
 
     @wraps(request)

@@ -54,7 +54,7 @@ class TrainRuntime(Settings):
     """Null means: choose for this machine."""
 
     workers: int | None = Field(None, ge=1, le=4096)
-    device: Literal["cpu", "cuda"] | None = None
+    device: Literal["cpu", "cuda"] | None = None  # where params.yaml first had `runtime.device`
     cpus_per_worker: int | None = Field(None, ge=1)
     micro_batch: int | None = Field(None, ge=1)
     compile: bool | None = None

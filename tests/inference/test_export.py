@@ -8,7 +8,8 @@ from jdsr.errors import JdsrError
 from jdsr.inference.export import export_onnx
 from jdsr.inference.restorer import Restorer
 from jdsr.models.network import Geometry, Network
-from jdsr.models.weights import save_weights
+from jdsr.models.weights import read_description, save_weights
+from jdsr.project.resolve import resolve_model
 from jdsr.task import Task
 from tests.helpers import ROOT, random_network
 
@@ -74,3 +75,19 @@ def test_nothing_is_overwritten_unasked(tmp_path):
     (tmp_path / "model.onnx").touch()
     with pytest.raises(SystemExit, match="--overwrite"):
         main(["export", "--model", "x4", "-o", str(tmp_path / "model.onnx")])
+
+
+def test_half_precision_halves_the_file_and_is_refused_where_it_changes_results(tmp_path):
+    network, whole, half = resolve_model("lpcn"), tmp_path / "whole.safetensors", tmp_path / "half.safetensors"
+    save_weights(whole, network, "jdsr/models/lpcn.py", {"step": 7})
+    main(["export", "--model", str(whole), "-o", str(half)])
+    assert half.stat().st_size < 0.51 * whole.stat().st_size and read_description(half) == read_description(whole)
+    observed = torch.rand(1, 1, 16, 16)
+    torch.testing.assert_close(resolve_model(str(half))(observed), network(observed), atol=2 / 255, rtol=0)
+
+    network.encoder_decoder.encoder[0].weight[0] = 1e5  # which float16 cannot hold
+    save_weights(whole, network, "jdsr/models/lpcn.py")
+    before = half.read_bytes()
+    with pytest.raises(SystemExit, match="half precision would change results"):
+        main(["export", "--model", str(whole), "-o", str(half), "--overwrite"])
+    assert half.read_bytes() == before

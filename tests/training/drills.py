@@ -21,7 +21,8 @@ def wait_for(condition, seconds=800):
     """The limit is only there to end a hang, so it must hold on a very busy machine too."""
     began = time.monotonic()
     while not (found := condition()):
-        assert (waited := time.monotonic() - began) < seconds, f"waited {seconds} s in vain"
+        waited = time.monotonic() - began
+        assert waited < seconds, f"waited {seconds} s in vain"
         time.sleep(0.1 if waited < 3 else 0.5)
     return found
 

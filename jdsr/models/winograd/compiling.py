@@ -8,7 +8,7 @@ import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numba
 from llvmlite.binding import get_host_cpu_name
@@ -38,7 +38,8 @@ class _Users(_ByContent, caching.UserWideCacheLocator):
 
 
 class _Places(caching.CompileResultCacheImpl):
-    _locator_classes: ClassVar = [_Chosen, _Users, caching.InTreeCacheLocator]  # the first that can be written
+    # The first that can be written.
+    _locator_classes = [_Chosen, _Users, caching.InTreeCacheLocator]  # noqa: RUF012
 
 
 class _ForgivingCache(caching.FunctionCache):
