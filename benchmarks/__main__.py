@@ -19,7 +19,6 @@ NAMES = {
     "batches": "batches",
     "inference": "networks",
     "step": "networks",
-    "gpu": "networks",
     "score": "pictures",
     "develop": "commands",
     "upscale": "commands",

@@ -37,7 +37,7 @@ def develop() -> Iterator[Verdict]:
     write_raw(Path("card/0.dng"), *QUARTER)
     for number in (1, 2, 3):
         shutil.copyfile("card/0.dng", f"card/{number}.dng")
-    peak = peak_flops("cpu")
+    peak = peak_flops()
     sides = {name: partial(_command, f"jdsr develop {line} --overwrite") for name, (line, _) in DEVELOPS.items()}
     timings = race({"network": _network_alone} | sides, cpu_count(), runs=3, warm=False)
 

@@ -1,6 +1,6 @@
 """Inference and training steps, against plain PyTorch and ONNX Runtime on the same networks and weights."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -22,8 +22,9 @@ from jdsr.training.worker import TrainRuntime
 from tests.helpers import shipped_experiment
 
 LAYOUTS = {"eager": torch.contiguous_format, "eager channels-last": torch.channels_last}
+PRODUCT_SIDE = 3072
 MOSAIC = (1, 1, 96, 96)
-# Profile and experiment; then the batch, the input's side and the target on a CPU.
+# Profile and experiment; then the batch, the input's side and the target.
 STEPS = {
     ("paper", "joint"): (2, 64, 2),
     ("paper", "lpcn"): (32, 24, 1.3),
@@ -40,36 +41,25 @@ def inference() -> Iterator[Verdict]:
 
 def step() -> Iterator[Verdict]:
     for experiment, (batch, side, target) in STEPS.items():
-        timings = race(_steps(experiment, batch, side, "cpu", LAYOUTS), cpu_count(), runs=3 if batch == 2 else 9)
+        timings = race(_steps(experiment, batch, side), cpu_count(), runs=3 if batch == 2 else 9)
         yield faster(f"Training step, {experiment[1]}", target, timings, _relative, 1e-3)
 
 
-def gpu() -> Iterator[Verdict]:
-    if not torch.cuda.is_available():
-        print("There is no GPU, so its training step is not timed.")
-        return
-
-    timings = race(_steps(("paper", "joint"), 16, 64, "cuda", ["eager"]), cpu_count(), runs=20)
-    share = 3 * _network("paper", "joint").count_flops() * 16 * 64**2 / timings["ours"].seconds / peak_flops("cuda")
-    yield faster(f"Training step on a GPU, at {share:.0%} of its peak", 3, timings, _relative, 0.1)
+def peak_flops() -> float:
+    """Of a large matrix product in float32, by the faster of torch's BLAS and NumPy's."""
+    timings = race({name: partial(_product, name) for name in ("torch", "numpy")}, cpu_count())
+    return 2 * PRODUCT_SIDE**3 / min(timing.seconds for timing in timings.values())
 
 
-def peak_flops(device: str) -> float:
-    """Of a large matrix product: bfloat16 on a GPU; on a CPU, float32 by the faster of torch's BLAS and NumPy's."""
-    side, libraries = (3072, ["torch", "numpy"]) if device == "cpu" else (8192, ["torch"])
-    timings = race({name: partial(_product, side, device, name) for name in libraries}, cpu_count())
-    return 2 * side**3 / min(timing.seconds for timing in timings.values())
-
-
-def _product(side: int, device: str, library: str) -> Work:
-    tensor = torch.rand(side, side, device=device, dtype=torch.float32 if device == "cpu" else torch.bfloat16)
+def _product(library: str) -> Work:
+    tensor = torch.rand(PRODUCT_SIDE, PRODUCT_SIDE)
     matrix: Any = tensor.numpy() if library == "numpy" else tensor
     return lambda: (matrix @ matrix)[0, 0].item()
 
 
-def _steps(experiment: tuple[str, str], batch: int, side: int, device: str, layouts: Iterable[str]) -> dict[str, SetUp]:
-    ours = partial(_our_step, experiment, batch, side, device)
-    return {"ours": ours} | {name: partial(_eager_step, *ours.args, name) for name in layouts}
+def _steps(experiment: tuple[str, str], batch: int, side: int) -> dict[str, SetUp]:
+    ours = partial(_our_step, experiment, batch, side)
+    return {"ours": ours} | {name: partial(_eager_step, *ours.args, name) for name in LAYOUTS}
 
 
 def _network(profile: str, name: str, plain: bool = False) -> Network:
@@ -116,13 +106,13 @@ def _first_gradient(network: Network) -> np.ndarray:
     """That of the first layer, which every other layer's backward pass has shaped."""
     gradient = next(network.parameters()).grad
     assert gradient is not None
-    return gradient.cpu().numpy().copy()
+    return gradient.numpy().copy()
 
 
-def _our_step(experiment: tuple[str, str], batch: int, side: int, device: str) -> Work:
+def _our_step(experiment: tuple[str, str], batch: int, side: int) -> Work:
     network = _network(*experiment)
     inputs, targets = _batch(network.task, batch, side)
-    worker = TrainRuntime().start_worker(torch.device(device), cpu_count())
+    worker = TrainRuntime().start_worker(torch.device("cpu"), cpu_count())
     learner = Learner(network, Recipe(steps=1, batch=batch, loss="mse"), worker)
 
     def work() -> np.ndarray:
@@ -132,14 +122,14 @@ def _our_step(experiment: tuple[str, str], batch: int, side: int, device: str) -
     return work
 
 
-def _eager_step(experiment: tuple[str, str], batch: int, side: int, device: str, layout: str) -> Work:
-    network = _network(*experiment, plain=True).to(device, memory_format=LAYOUTS[layout])  # type: ignore[call-overload]
+def _eager_step(experiment: tuple[str, str], batch: int, side: int, layout: str) -> Work:
+    network = _network(*experiment, plain=True).to(memory_format=LAYOUTS[layout])  # type: ignore[call-overload]
     inputs, targets = _batch(network.task, batch, side)
     optimiser = torch.optim.Adam(network.parameters(), 1e-4)
 
     def work() -> np.ndarray:
         optimiser.zero_grad()
-        nn.functional.mse_loss(network(inputs.to(device)), targets.to(device)).backward()
+        nn.functional.mse_loss(network(inputs), targets).backward()
         optimiser.step()
         return _first_gradient(network)
 

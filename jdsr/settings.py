@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import (
     BaseModel,
@@ -17,8 +17,6 @@ from pydantic import (
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from jdsr.errors import JdsrError
-
-T = TypeVar("T")
 
 
 class Settings(BaseModel):
@@ -108,7 +106,7 @@ class Params:
             raise JdsrError(f"{path}: not in UTF-8, which DVC needs; save it with that encoding") from None
         self.values = load_yaml(self.text, path)
 
-    def get(self, kind: type[T], path: str) -> T:
+    def get[T](self, kind: type[T], path: str) -> T:
         """The settings at a dotted path, such as `active.datasets.raise.task`."""
         value, walked = self.values, []
         for key in path.split("."):

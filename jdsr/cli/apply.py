@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from jdsr.base.device import announce_device
 from jdsr.errors import JdsrError
@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from jdsr.inference.outputs import Job, Result
     from jdsr.inference.restorer import Progress
 
-Read = TypeVar("Read")
-Restore = Callable[[Read, Path, "Progress"], "Result"]
+type Restore[Read] = Callable[[Read, Path, Progress], Result]
 
 OVERLAP = 0.5  # the share of a picture that may be restored while the last is still being written, to bound memory
 
@@ -55,7 +54,7 @@ def run_jobs(jobs: "list[Job]", convert: "Callable[[Path, Path, Progress], Pictu
     return run_stages(jobs, lambda job: job.source, lambda: restore)
 
 
-def run_stages(jobs: "list[Job]", read: "Callable[[Job], Read]", start: "Callable[[], Restore[Read]]") -> int:
+def run_stages[Read](jobs: "list[Job]", read: "Callable[[Job], Read]", start: "Callable[[], Restore[Read]]") -> int:
     """Do every job that can be done, and return the exit status.
 
     While one picture is restored, the next is read and the last is written. The first is read during `start`.

@@ -2,13 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from jdsr.cluster.session import ClusterSettings, ray_session
 from jdsr.errors import JdsrError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 RELEASE_SECONDS = 5
 

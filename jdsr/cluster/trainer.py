@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 import ray
@@ -26,8 +26,6 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Empty, Queue
 
 from jdsr.errors import JdsrError
-
-T = TypeVar("T")
 
 GROUP_TIMEOUT = timedelta(minutes=30)  # NCCL's own 10 would not outlast the first rank's wait for the storage
 GROW_SECONDS = 10  # how often a run that has lost workers looks for room

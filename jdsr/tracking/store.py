@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from pydantic import Field, field_validator
@@ -19,7 +19,6 @@ from jdsr.settings import Params, Settings
 if TYPE_CHECKING:
     from jdsr.tracking.sqlite import SqliteStore
 
-T = TypeVar("T")
 
 DEFAULT_URI = "sqlite:///mlflow/mlflow.db"
 BESIDE_DATABRICKS = "sqlite:///mlflow/mlflow.db.registry"

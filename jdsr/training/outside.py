@@ -11,7 +11,7 @@ weights               of any plug-in: a file or a folder
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 
 from jdsr.base.hashing import hash_file, hash_value
 from jdsr.base.layout import in_workspace
@@ -20,7 +20,6 @@ from jdsr.base.plugins import Plugin
 from jdsr.errors import JdsrError
 from jdsr.settings import Settings
 
-T = TypeVar("T")
 LoadModel = Callable[[Path, str | None], Any]  # handed in, as what opens an ONNX file lies in a later folder
 
 

@@ -12,15 +12,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, TypeVar
+from typing import Any, Protocol
 
 import torch
 
 from jdsr.base.atomic import write_bytes
 from jdsr.errors import DISK_FULL, JdsrError, describe
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 FORMAT = 1  # of a checkpoint
 STAGED = "_staged"  # beside the experiments' folders: data on its way to a cluster's nodes

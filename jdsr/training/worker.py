@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal, TypeVar
+from typing import Literal
 
 import torch
 import torch.distributed as dist
@@ -18,7 +18,6 @@ from jdsr.base.process import reuse_freed_memory
 from jdsr.errors import JdsrError
 from jdsr.settings import Settings
 
-T = TypeVar("T")
 MAX_LOADERS = 8
 
 
@@ -43,7 +42,7 @@ class Worker:
         if self.world > 1:
             dist.all_reduce(values)
 
-    def from_first_rank(self, value: T) -> T:
+    def from_first_rank[T](self, value: T) -> T:
         carried = [value]
         if self.world > 1:
             dist.broadcast_object_list(carried)
