@@ -4,6 +4,7 @@ Only the weights file is read: the package itself imports pkg_resources, which s
 """
 
 import importlib.metadata
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from jdsr.errors import JdsrError
 from jdsr.imaging.cfa import cfa_tile
 from jdsr.models.layers import Conv3x3
 from jdsr.models.network import Geometry, Network
+from jdsr.models.pickled import load_pickled
 from jdsr.task import Task
 
 WIDTH, DEPTH = 64, 15
@@ -36,7 +38,7 @@ class DemosaicNet(Network):
         self.residual_predictor = nn.Conv2d(WIDTH, 12, 1)
         self.upsampler = nn.ConvTranspose2d(12, 3, 2, stride=2, groups=3)
         self.fullres_processor = nn.ModuleDict({"post_conv": Conv3x3(6, WIDTH), "output": nn.Conv2d(WIDTH, 3, 1)})
-        self.load_state_dict(torch.load(weights_file(), map_location="cpu", weights_only=True))
+        self.load_state_dict(load_pickled(Path(weights_file())))
         self.requires_grad_(False)
 
         grbg = cfa_tile("GRBG")

@@ -3,6 +3,7 @@
 import logging
 import re
 import struct
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -40,10 +41,21 @@ logging.getLogger("imagecodecs").addFilter(lambda record: not record.getMessage(
 
 PNG_GREYS = (0, 4)  # of its colour types
 
+_lifting_limit = threading.Lock()
+
 
 def _open_by_pillow(plugin: type[ImageFile.ImageFile], path: Path, file: BinaryIO) -> Stored:
-    # Not Image.open, whose size limit is a global setting and lies below some cameras' pictures.
-    return _stored(plugin(file))
+    return _stored(_header(plugin, file))
+
+
+def _header(plugin: type[ImageFile.ImageFile], file: BinaryIO) -> ImageFile.ImageFile:
+    """Pillow's size limit lies below some cameras' pictures, and we have our own. It is global, so it is put back."""
+    with _lifting_limit:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return plugin(file)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _stored(image: ImageFile.ImageFile) -> Stored:
@@ -76,7 +88,7 @@ def _samples(image: Image.Image) -> np.ndarray:
 
 
 def _open_jpeg(path: Path, file: BinaryIO) -> Stored:
-    image = JpegImagePlugin.JpegImageFile(file)
+    image = _header(JpegImagePlugin.JpegImageFile, file)
     return replace(_stored(image), decode=lambda: decode_jpeg(_whole(file), image.mode, partial(_samples, image)))
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import safetensors.torch
-import torch
 from torch import Tensor
 
 from jdsr.base.hashing import hash_file
@@ -13,6 +12,7 @@ from jdsr.errors import JdsrError
 from jdsr.inference.trial import find_range, find_task
 from jdsr.models.build import NetworkSettings, build_network, explained, find_network
 from jdsr.models.network import Network
+from jdsr.models.pickled import load_pickled
 from jdsr.models.weights import save_weights
 from jdsr.models.wrapped import Wrapped, WrappedArchitecture
 from jdsr.task import Task
@@ -54,7 +54,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         is_safetensors = file.read(9)[8:] == b"{"
     try:
         with warnings.catch_warnings(action="ignore"):
-            stored = safetensors.torch.load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+            stored = safetensors.torch.load_file(path) if is_safetensors else load_pickled(path)
     except Exception:  # a damaged pickle raises all kinds
         raise JdsrError(
             f"{path}: damaged, or it holds Python objects, which jdsr never loads as they can run code; "

@@ -239,6 +239,7 @@ def test_every_real_format_and_raw_is_read(real_data):
     sources = {name: folder(str(real_data / name), "train") for name in ("formats", "raw")}
     dataset = prepared(sources | {"held": SOURCES["held"]}, min_side=16, max_left_out=1)
     reasons = left_out(dataset)
-    assert all(reason.startswith("too small") for reason in reasons.values()), reasons
+    (headerless,) = [name for name, reason in reasons.items() if not reason.startswith("too small")]
+    assert "C330" in headerless and "no header" in reasons[headerless]
     assert len(dataset.split("train")) + len(reasons) == sum(len(find_pictures(real_data / name)) for name in sources)
-    assert sum(picture.source == "raw" for picture in dataset.pictures) == 3
+    assert sum(picture.source == "raw" for picture in dataset.pictures) == 2

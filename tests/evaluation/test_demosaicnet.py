@@ -2,6 +2,7 @@ import importlib.metadata
 import importlib.util
 import runpy
 import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -28,6 +29,7 @@ TRUTH = data.astronaut()[80:176, 180:292]
 def test_it_equals_the_authors_code(monkeypatch):
     package = Path(weights_file()).parent.parent
     monkeypatch.setitem(sys.modules, "pkg_resources", SimpleNamespace(resource_filename=lambda _, name: package / name))
+    monkeypatch.setattr(torch, "load", partial(torch.load, weights_only=False))  # their file is from before torch 1.6
     theirs = runpy.run_path(package / "modules.py")["BayerDemosaick"]().requires_grad_(False)
     sparse = runpy.run_path(package / "mosaic.py")["bayer"](to_tensor(to_float(TRUTH)))
     ours = demosaicer("demosaicnet", Task(scale=2, cfa="GRBG"))(sparse.sum(1, keepdim=True))

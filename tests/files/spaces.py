@@ -71,8 +71,9 @@ WRITERS = {
         imagecodecs.avif_encode(codes(P3), primaries=12, transfer=13, speed=10)
     ),
     "hdr.avif": _pq,
-    # This encoder marks 16 bits as linear.
-    "linear.jxl": lambda path: path.write_bytes(imagecodecs.jpegxl_encode(codes(SRGB, 1, 65535), effort=1)),
+    "linear.jxl": lambda path: path.write_bytes(
+        imagecodecs.jpegxl_encode(codes(SRGB, 1, 65535), effort=1, transfer="linear")
+    ),
 }
 
 

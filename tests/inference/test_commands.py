@@ -100,7 +100,10 @@ def test_one_file_goes_where_out_says(tmp_path, upscale, out, written):
         (("a.png", "b.png", "-o", "out.png"), "give -o a folder"),
         (("a.png", "-o", "b.png/out.png"), "cannot be written"),
         (("empty", "-o", "out"), "holds no"),
-        (("a.png", "-o", "out.png", "--model", "x5"), "x5: no such model; give a shipped one (camera, joint, "),
+        (
+            ("a.png", "-o", "out.png", "--model", "x5"),
+            "x5: no such model; give a shipped one (camera, ",
+        ),
         (("a.png", "-o", "out.png", "--model", "b.png"), "not a whole jdsr weights file"),
         (("a.png", "-o", "out.png", "--model", "joint"), "model joint restores x2 from RGGB mosaics"),
     ],

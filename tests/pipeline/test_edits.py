@@ -41,8 +41,8 @@ RECIPE, LOOP, LAYERS = "jdsr/training/recipe.py", "jdsr/training/loop.py", "jdsr
 MOVED = "def centred(pictures: Tensor) -> Tensor:"
 
 HARMLESS = {
-    "a message of the reader": (READER, "not a picture that jdsr reads", "no picture at all"),
-    "a name in the reader": (READER, "_orientation", "_stated_turn"),
+    "a message of the reader": (READER, "it holds too few samples", "samples are missing"),
+    "a name in the reader": (READER, "_png_chunks", "_parts_of_png"),
     "the size of resizing's blocks": (RESIZE, "BLOCK = 32", "BLOCK = 16"),
     "a comment in the batches": (BATCHES, "# independent streams", "# separate streams"),
     "a name in the batches": (BATCHES, "_recolour", "_tint"),
@@ -65,8 +65,8 @@ ALL = set(EXPERIMENTS)
 CHANGING = {
     "the reader swaps colours": (
         READER,
-        "png_decode(path.read_bytes())",
-        "png_decode(path.read_bytes())[..., ::-1]",
+        "png_decode(_whole(file))",
+        "png_decode(_whole(file))[..., ::-1]",
         ALL | {"prepare", "shrink"},
     ),
     "progressive resizing skips a step": (
