@@ -81,13 +81,16 @@ def _serve(listener: socket.socket, dvc: psutil.Process) -> list[str]:
             with asker.makefile() as lines:
                 arguments, environment = json.loads(lines.readline())
             _import_libraries(arguments[0])
+            interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the fork's to answer
             if not (fork := os.fork()):
+                signal.signal(signal.SIGINT, interrupt)
                 listener.close()
                 _take_over(streams, environment)
                 return arguments
             for stream in streams:
                 os.close(stream)
             _see_through(fork, asker)
+            signal.signal(signal.SIGINT, interrupt)
     sys.exit()
 
 
@@ -125,9 +128,7 @@ def _see_through(fork: int, asker: socket.socket) -> None:
             stage.kill()
 
     (watcher := threading.Thread(target=end_with_asker)).start()
-    interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
     status = os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
-    signal.signal(signal.SIGINT, interrupt)
     with suppress(OSError):
         asker.send(bytes([status if status >= 0 else 128 - status]))
     watcher.join()

@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import gc
 import platform
+import sys
 from contextlib import AbstractContextManager
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -26,7 +27,14 @@ def release_freed_memory() -> None:
 def collect_rarely() -> None:
     """Importing torch, Ray and MLflow makes millions of lasting objects, which the collector would walk many times."""
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)  # and once more on the way out
+    atexit.register(_spare_the_last_collection)
+
+
+def _spare_the_last_collection() -> None:
+    if "triton" in sys.modules:  # which reports each of its objects that is not collected as a leak
+        gc.unfreeze()
+    else:
+        gc.freeze()
 
 
 def torch_owns_the_cores() -> AbstractContextManager:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 type Restore[Read] = Callable[[Read, Path, Progress], Result]
 
+LARGE = 0.1  # a picture is large if a tile is less than this share of it
 OVERLAP = 0.5  # the share of a picture that may be restored while the last is still being written, to bound memory
 
 
@@ -91,6 +92,8 @@ def run_stages[Read](jobs: "list[Job]", read: "Callable[[Job], Read]", start: "C
     def advance(share: float) -> None:
         nonlocal restored
         bar.update(0.99 * share)
+        if share < LARGE and (not restored or (restored + share) // LARGE > restored // LARGE):
+            release_freed_memory()  # tiles of several sizes leave gaps, which add up to hundreds of megabytes
         restored += share
         if restored > OVERLAP:
             writing.result()

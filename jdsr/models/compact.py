@@ -14,6 +14,8 @@ from jdsr.models.network import TILE, Geometry, Network
 from jdsr.settings import Settings
 from jdsr.task import Task
 
+MOSAIC_TILE = 576  # packed, it takes the memory of a picture of half the side
+
 
 class CompactArchitecture(Settings):
     width: int = Field(64, ge=1, le=1024)
@@ -48,7 +50,8 @@ class Compact(Network):
         start_at_zero(self.tail)
         self.skip = PackedInterpolate(task)
         reach = max(1 + math.ceil((1 + 2 * architecture.blocks) / self.cells), self.skip.reach)
-        self.geometry = Geometry(multiple=period, halo=period * reach, tile=TILE * min(period, 2))
+        tile = max(MOSAIC_TILE, 8 * period * reach) if task.cfa else TILE
+        self.geometry = Geometry(multiple=period, halo=period * reach, tile=tile)
 
     def grow_from(self, smaller: Network) -> bool:
         """From one with fewer blocks. The new ones come last, and add nothing at first."""
@@ -65,12 +68,13 @@ class Compact(Network):
     def forward(self, observed: Tensor) -> Tensor:
         packed = functional.pixel_unshuffle(observed, self.period)
         features = self.head(centred(packed))
-        interpolated, zoom = self.skip(packed), self.zoom // self.cells
         if self.cells > 1:
             features = functional.pixel_shuffle(features, self.cells).contiguous(memory_format=torch.channels_last)
-            interpolated = functional.pixel_unshuffle(functional.pixel_shuffle(interpolated, self.zoom), zoom)
         for block in self.blocks:
             features = block(features).add_(features)
+        interpolated, zoom = self.skip(packed), self.zoom // self.cells
+        if self.cells > 1:
+            interpolated = functional.pixel_unshuffle(functional.pixel_shuffle(interpolated, self.zoom), zoom)
         return functional.pixel_shuffle(interpolated.add_(self.tail(features), alpha=RESIDUAL_GAIN), zoom)
 
 

@@ -65,8 +65,9 @@ def test_a_wide_network_takes_the_fast_path_without_the_checkout(tmp_path):
     observed = np.random.default_rng(0).random((1, 1, 300, 300), np.float32)
     np.savez(tmp_path / "observed", large=observed)
     libraries = {"PYTHONPATH": sysconfig.get_path("purelib"), "OMP_NUM_THREADS": "2"}
+    libraries["NUMBA_CACHE_DIR"] = str(tmp_path / "compiled")
     python("-S", "-c", FRESH_PROCESS, str(model), cwd=tmp_path, env=os.environ | libraries)
-    assert list(model.rglob("*.nbc")), "Numba compiled nothing"
+    assert list((tmp_path / "compiled").rglob("*.nbc")), "Numba compiled nothing"
     np.testing.assert_allclose(np.load(tmp_path / "restored.npz")["large"], expected(network, observed), atol=1e-4)
 
 
