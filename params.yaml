@@ -93,6 +93,8 @@ recipes:
     weight_decay: 0.1
     warmup: 100
     average: 0.995
+  open_start: &open_start {<<: *hours, candidates: 3, recolour: 0.1, validate_every: 500, validation_crop: 256}
+  open_finish: &open_finish {<<: *open_start, learning_rate: 0.0008, warmup: 30, validate_every: 1000}
   gpu: &gpu
     <<: *hours
     batch: 64
@@ -463,14 +465,13 @@ profiles:
           cfa: RGGB
           degradations:  # drawn anew for each sample; docs/degradations.md has the steps
             - {name: camera_colours, probability: 0.9}
-            - {name: exposure, stops: [-4, 0]}
-            - {name: lens_blur, sigma: [0.3, 1.6]}
-            - {name: fringes, red: [-0.7, 0.7], blue: [-0.7, 0.7], probability: 0.4}
-            - {name: fringes, red: [-1.5, 1.5], blue: [-1.5, 1.5], probability: 0.2}
+            - {name: exposure, stops: [-3.5, 0]}
+            - {name: lens_blur, sigma: [0.3, 1.5]}
+            - {name: fringes, red: [-1.1, 1.1], blue: [-1.1, 1.1], probability: 0.4}
             - {name: shrink, kernel: area, linear: true}  # square sites that gather light
-            - {name: sensor_noise, shot: [0.000004, 0.01], read: [0.00003, 0.015], white_balance: [1, 2.8]}
+            - {name: sensor_noise, shot: [0.000006, 0.008], read: [0.00004, 0.012]}
         patches: &open_patches
-          size: 192
+          size: 96
           stride: 48
           repeat: &open_repeat {clic_50: 2, cid22: 3, gb82: 3, budgie_35: 2, budgie_25: 2}
       camera_xtrans: {sources: *camera_sources, task: {<<: *camera, cfa: xtrans}, patches: {<<: *open_patches}}
@@ -482,23 +483,25 @@ profiles:
         task:
           scale: 4
           degradations:
-            - {name: lens_blur, sigma: [0.2, 2.4], probability: 0.2}
-            - &any_shrink {name: shrink, kernel: [bicubic, bicubic, lanczos, lanczos, area, bilinear, aliased]}
-            - &camera_noise {name: sensor_noise, shot: [0.00001, 0.0005], read: [0.0001, 0.002], probability: 0.1}
-            - &first_jpeg {name: jpeg, quality: [75, 98], chroma: [420, 422], probability: 0.08}
-            - &sharpened {name: sharpen, amount: [0.2, 1.2], sigma: [0.5, 1.5], probability: 0.3}
-            - &grain {name: gaussian_noise, sigma: [0, 0.015], grey: [true, false], probability: 0.1}
-            - &last_jpeg {name: jpeg, quality: [55, 98], chroma: [420, 420, 422, 444], probability: 0.5}
-            - &last_webp {name: webp, quality: [60, 95], probability: 0.08}
+            - {name: lens_blur, sigma: [0.2, 2], probability: 0.1}
+            - &any_shrink {name: shrink, kernel: [bicubic, bicubic, bicubic, lanczos, lanczos, area, bilinear, aliased]}
+            - &camera_noise {name: sensor_noise, shot: [0.00001, 0.0005], read: [0.0001, 0.002], probability: 0.05}
+            - &first_jpeg {name: jpeg, quality: [75, 98], chroma: [420, 422], probability: 0.05}
+            - &sharpened {name: sharpen, amount: [0.3, 1], sigma: [0.6, 1.4], probability: 0.2}
+            - &grain {name: gaussian_noise, sigma: [0, 0.015], grey: [true, false], probability: 0.05}
+            - &last_jpeg {name: jpeg, quality: [55, 98], chroma: [420, 420, 422, 444], probability: 0.45}
+            - &last_webp {name: webp, quality: [60, 95], probability: 0.05}
             - quantise
-        patches: {<<: *open_patches, size: 256}
+        patches: {<<: *open_patches, size: 128}
       photo_x2:
         sources: *photo_sources
         task:
           scale: 2
-          degradations: [{name: lens_blur, sigma: [0.2, 1.2], probability: 0.2}, *any_shrink, *camera_noise, *first_jpeg,
+          degradations: [{name: lens_blur, sigma: [0.2, 1], probability: 0.1}, *any_shrink, *camera_noise, *first_jpeg,
                          *sharpened, *grain, *last_jpeg, *last_webp, quantise]
-        patches: {<<: *open_patches, size: 128}
+        patches: {<<: *open_patches, size: 64}
+      clean_mosaics: {sources: *camera_sources, task: {scale: 2, cfa: RGGB, shrink: bicubic}, patches: {<<: *open_patches}}
+      clean_x4: {sources: *photo_sources, task: {scale: 4, shrink: bicubic}, patches: {<<: *open_patches, size: 128}}
       benchmark_x4:
         sources: &benchmark_sources
           <<: *open
@@ -527,23 +530,31 @@ profiles:
         task: {scale: 2, cfa: RGGB, shrink: bicubic}
         patches: {<<: *benchmark_patches}
     experiments:
+      # Edges are learnt several times faster from clean inputs, so the models for real files begin on those.
+      clean_joint:
+        dataset: clean_mosaics
+        network: &compact_network {file: jdsr/models/compact.py, width: 64, blocks: 10, activation: abs}
+        train: {<<: *open_start, steps: 4000}
       compact_camera:
         dataset: camera_bayer
-        network: &compact_network {file: jdsr/models/compact.py, width: 64, blocks: 12, activation: abs}
-        train: {<<: *gpu, steps: 16000, batch: 96}
+        train: {<<: *open_finish, start_from: clean_joint, steps: 11000}
       compact_camera_xtrans:
         dataset: camera_xtrans
-        network: {<<: *compact_network, cell: 2}
-        train: {<<: *gpu, steps: 8000, batch: 96}
+        network: {cell: 2}
+        train: {<<: *open_finish, start_from: clean_joint, start_partly: true, steps: 2000, learning_rate: 0.002}
+      clean_x4:
+        dataset: clean_x4
+        network: {<<: *compact_network, width: 48, blocks: 14}
+        train: {<<: *open_start, steps: 2000, batch: 8}
+        evaluate: {protocol: luma}
       compact_photo:
         dataset: photo_x4
-        network: {<<: *compact_network}
-        train: {<<: *gpu, steps: 16000}
+        train: {<<: *open_finish, start_from: clean_x4, steps: 4000, batch: 8}
         evaluate: {protocol: luma}
       compact_photo_x2:
         dataset: photo_x2
-        network: {<<: *compact_network, blocks: 8}
-        train: {<<: *gpu, steps: 10000}
+        network: {blocks: 10}
+        train: {<<: *open_finish, start_from: compact_photo, start_partly: true, steps: 1500, batch: 8}
         evaluate: {protocol: luma}
       compact_x4:
         dataset: benchmark_x4
