@@ -109,6 +109,7 @@ recipes:
     initial: identity  # the network begins as interpolation, with no layer added
   trial: &trial {<<: *from_interpolation, learning_rate: 0.003, warmup: 20}
   pooling_trial: &pooling_trial {<<: *trial, layer_rates: {replica_output: 0.05}}
+  polish: &polish {<<: *two_cores, loss: mse, batch: 4, weight_decay: 0}
   array_trial: &array_trial {<<: *trial, steps: 1200, batch: 24, layer_rates: {reconstruct.3: 0.1}}
 
 profiles:
@@ -278,7 +279,7 @@ profiles:
     demonstration: false
     datasets:
       mix_x4:
-        sources:
+        sources: &mix_x4_all
           <<: &mix_x4_sources
             <<: &mix
               div2k_quarter: {kind: folder, path: pictures/DIV2K_train_LR_bicubic/X4, split: train}
@@ -292,8 +293,9 @@ profiles:
             BSD100: {kind: folder, path: pictures/test/BSD100, split: test}
           Urban100: {kind: folder, path: pictures/test/Urban100, split: test}
         task: &mix_x4_task {scale: 4, channels: luma, shrink: bicubic}
-        patches: &mix_x4_patches {size: 192, stride: 48, repeat: {div2k_quarter: 2, t91: 12, div2k_half: 2, clic_half: 2}}
-      mix_pooling: {sources: *mix_x4_sources, task: {<<: *mix_x4_task}, patches: {<<: *mix_x4_patches, size: 96}}
+        patches: &mix_x4_patches {size: 96, stride: 48, repeat: {t91: 12, div2k_half: 2, clic_half: 2}}
+      mix_x4_wide: {sources: *mix_x4_all, task: {<<: *mix_x4_task}, patches: {<<: *mix_x4_patches, size: 192}}
+      mix_pooling: {sources: *mix_x4_sources, task: {<<: *mix_x4_task}, patches: {<<: *mix_x4_patches}}
       mix_bayer:
         sources:
           <<: &mix_mosaic_sources
@@ -302,7 +304,7 @@ profiles:
             McMaster: {kind: folder, path: pictures/test/McMaster, split: test}  # remove it if you do not have it
           large: {kind: folder, path: pictures/test/large, split: test, halvings: 1}
         task: &mix_mosaic {scale: 2, cfa: RGGB, shrink: progressive}
-        patches: &mix_patches {size: 96, stride: 48, repeat: {t91: 2, div2k_half: 2, clic_half: 2}}
+        patches: &mix_patches {size: 72, stride: 48, repeat: {t91: 2, div2k_half: 2, clic_half: 2}}
       mix_xtrans: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: xtrans}, patches: {<<: *mix_patches}}
       mix_quad_bayer: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: quad_bayer}, patches: {<<: *mix_patches}}
       mix_cygm: {sources: *mix_mosaic_sources, task: {<<: *mix_mosaic, cfa: CYGM}, patches: {<<: *mix_patches}}
@@ -317,35 +319,46 @@ profiles:
         patches: {<<: *mix_patches, size: 48}
     experiments:
       # The x4 paper's Table 1.
-      lpcn_cpu:
-        dataset: mix_x4
+      lpcn_first:
+        dataset: mix_pooling
         network: {<<: *lpcn_network}
-        train: {<<: *from_interpolation, steps: 6000, batch: 32, layer_rates: {replica_output: 0.05}}
+        train: {<<: *from_interpolation, steps: 16000, layer_rates: {replica_output: 0.05}}
+        evaluate: {protocol: luma}
+      lpcn_cpu:
+        dataset: mix_x4_wide
+        train: {<<: *polish, start_from: lpcn_first, steps: 6500, learning_rate: 0.0002, layer_rates: {replica_output: 0.05}}
         evaluate: {protocol: luma}
       lpcn_plus_cpu:
-        dataset: mix_x4
-        network: {<<: *lpcn_network, plus: true}
-        train: {<<: *from_interpolation, steps: 6000, batch: 16, layer_rates: {replica_output: 0.05, whole_output: 0.05, mix: 0.05}}
+        dataset: mix_x4_wide
+        network: {plus: true}
+        train:
+          <<: *polish
+          start_from: lpcn_cpu
+          steps: 300
+          learning_rate: 0.001
+          warmup: 10
+          # Factors on that rate. Only the second branch's own layers learn: steps on the shared ones lost more.
+          layer_rates: {fuse_replicas: 0, encoder_decoder: 0, replica_output: 0, mix: 0, whole_output: 0.05}
         evaluate: {protocol: luma}
       srcnn_cpu:
         dataset: mix_x4
         network: {<<: *srcnn}
-        train: {<<: *from_interpolation, steps: 4000, batch: 8, layer_rates: {layers.4: 0.1}}
+        train: {<<: *from_interpolation, steps: 12000, batch: 4, layer_rates: {layers.4: 0.1}}
         evaluate: {protocol: luma}
       espcn_cpu:
         dataset: mix_x4
         network: {<<: *espcn}
-        train: {<<: *two_cores, steps: 5000, batch: 24, learning_rate: 0.005, weight_decay: 0, layer_rates: {layers.4: 0.2}}
+        train: {<<: *two_cores, steps: 16000, learning_rate: 0.005, weight_decay: 0, layer_rates: {layers.4: 0.2}}
         evaluate: {protocol: luma}
       fsrcnn_cpu:
         dataset: mix_x4
         network: {<<: *fsrcnn}
-        train: {<<: *two_cores, steps: 5000, batch: 16, learning_rate: 0.005, weight_decay: 0, layer_rates: {layers.14: 0.05}}
+        train: {<<: *two_cores, steps: 12000, learning_rate: 0.005, weight_decay: 0, layer_rates: {layers.14: 0.05}}
         evaluate: {protocol: luma}
       rednet_cpu:
         dataset: mix_x4
         network: {<<: *rednet}
-        train: {<<: *two_cores, steps: 2400, batch: 4, warmup: 20, layer_rates: {output: 0.2}}
+        train: {<<: *two_cores, steps: 800, batch: 2, warmup: 20, layer_rates: {output: 0.2}}
         evaluate: {protocol: luma}
       # Its claim: the same encoder and decoder with and without lossless pooling, for steps that take as long.
       pooled_0:
@@ -382,17 +395,17 @@ profiles:
       srcnn_x2_bicubic:
         dataset: mix_x2_bicubic
         network: {<<: *srcnn_x2}
-        train: {<<: *from_interpolation, steps: 2000, batch: 32, layer_rates: {layers.4: 0.1}}
+        train: {<<: *from_interpolation, steps: 4000, batch: 8, layer_rates: {layers.4: 0.1}}
         evaluate: {protocol: luma}
       srcnn_x2_progressive:
         dataset: mix_x2_progressive
         network: {<<: *srcnn_x2}
-        train: {<<: *from_interpolation, steps: 2000, batch: 32, layer_rates: {layers.4: 0.1}}
+        train: {<<: *from_interpolation, steps: 4000, batch: 8, layer_rates: {layers.4: 0.1}}
         evaluate: {protocol: luma}
       joint_cpu:
         dataset: mix_bayer
-        network: {file: jdsr/models/joint.py, width: 64, blocks: 12}
-        train: {<<: *from_interpolation, steps: 9000, batch: 48, layer_rates: {reconstruct.3: 0.1}}
+        network: {file: jdsr/models/joint.py, width: 64, blocks: 4}
+        train: {<<: *from_interpolation, steps: 14000, batch: 8, layer_rates: {reconstruct.3: 0.1}}
         evaluate: {demosaicers: [demosaicnet], compare_with: [srcnn_x2_bicubic, srcnn_x2_progressive]}
       # Its other filter arrays.
       joint_xtrans:
@@ -444,7 +457,7 @@ profiles:
         train: {<<: *minutes}
         evaluate: {protocol: luma}
 
-  # The shipped models, from random weights on: minutes each on a GPU. docs/models.md says what goes into pictures/.
+  # The shipped models, from random weights on. docs/models.md says what goes into pictures/.
   compact: &compact
     name: compact
     demonstration: false
@@ -502,33 +515,32 @@ profiles:
         patches: {<<: *open_patches, size: 64}
       clean_mosaics: {sources: *camera_sources, task: {scale: 2, cfa: RGGB, shrink: bicubic}, patches: {<<: *open_patches}}
       clean_x4: {sources: *photo_sources, task: {scale: 4, shrink: bicubic}, patches: {<<: *open_patches, size: 128}}
-      benchmark_x4:
-        sources: &benchmark_sources
-          <<: *open
-          clic: {kind: folder, path: pictures/CLIC2025, split: train}
-          div2k: {kind: folder, path: pictures/DIV2K_train_HR, split: train}
-          div2k_71: {kind: folder, path: pictures/DIV2K_train_HR, split: train, halvings: 0.5}
-          div2k_50: {kind: folder, path: pictures/DIV2K_train_HR, split: train, halvings: 1}
-          div2k_25: {kind: folder, path: pictures/DIV2K_train_LR_bicubic/X4, split: train}
-          xiph: {kind: folder, path: pictures/Xiph, split: train}
-          xiph_71: {kind: folder, path: pictures/Xiph, split: train, halvings: 0.5}
-          valid: {kind: folder, path: pictures/DIV2K_valid_crops, split: valid}
-          # Listing the test sets also drops any copy of their pictures from training.
+      compact_x4:
+        sources: &compact_sources
+          div2k: {kind: folder, path: pictures/train/div2k, split: train}
+          div2k_71: {kind: folder, path: pictures/train/div2k, split: train, halvings: 0.5}
+          div2k_50: {kind: folder, path: pictures/train/div2k, split: train, halvings: 1}
+          div2k_35: {kind: folder, path: pictures/train/div2k, split: train, halvings: 1.5}
+          t91: {kind: folder, path: pictures/train/t91, split: train}
+          bsds: {kind: folder, path: pictures/train/bsds, split: train}
+          debian_35: {kind: folder, path: pictures/debian, split: train, halvings: 1.5}
+          debian_25: {kind: folder, path: pictures/debian, split: train, halvings: 2}
+          valid: {kind: folder, path: pictures/valid/div2k, split: valid}
+          valid_halved: {kind: folder, path: pictures/valid/div2k, split: valid, halvings: 1}
+          # Listing the test sets also drops their pictures from training: BSDS holds one of Set5.
+          Kodak24: {kind: folder, path: pictures/test/Kodak24, split: test}
           Set5: {kind: folder, path: pictures/test/Set5, split: test}
           Set14: {kind: folder, path: pictures/test/Set14, split: test}
           BSD100: {kind: folder, path: pictures/test/BSD100, split: test}
-          Urban100: {kind: folder, path: pictures/test/Urban100, split: test}
-          Kodak24: {kind: folder, path: pictures/test/Kodak24, split: test}
-          McMaster: {kind: folder, path: pictures/test/McMaster, split: test}
         task: {scale: 4, channels: rgb, shrink: bicubic}
-        patches: &benchmark_patches
-          size: 256
+        patches:
+          size: 160
           stride: 48
-          repeat: {<<: *open_repeat, cid22: 4, div2k_50: 2, div2k_25: 9, xiph_71: 2}  # detailed or varied, but small
-      benchmark_mosaics:
-        sources: *benchmark_sources
+          repeat: &compact_repeat {div2k_50: 2, div2k_35: 2, bsds: 3, t91: 4}  # detailed or varied, but small
+      compact_mosaics:
+        sources: *compact_sources
         task: {scale: 2, cfa: RGGB, shrink: bicubic}
-        patches: {<<: *benchmark_patches}
+        patches: {size: 160, stride: 48, repeat: *compact_repeat}
     experiments:
       # Edges are learnt several times faster from clean inputs, so the models for real files begin on those.
       clean_joint:
@@ -557,11 +569,54 @@ profiles:
         train: {<<: *open_finish, start_from: compact_photo, start_partly: true, steps: 1500, batch: 8}
         evaluate: {protocol: luma}
       compact_x4:
-        dataset: benchmark_x4
-        network: {<<: *compact_network}
-        train: {<<: *gpu, steps: 30000}
+        dataset: compact_x4
+        network: {file: jdsr/models/compact.py, width: 48, blocks: 10, activation: abs}
+        train: {<<: *hours, steps: 17000, candidates: 3, recolour: 0.1, validation_crop: 768}
         evaluate: {protocol: luma}
       compact_joint:
+        dataset: compact_mosaics
+        network: {file: jdsr/models/compact.py, width: 64, blocks: 6, activation: abs}
+        train: {<<: *hours, steps: 22000, batch: 16, candidates: 3, recolour: 0.15, validation_crop: 768}
+
+  # Larger networks for the benchmarks, on more pictures, for a GPU. No shipped model comes from these.
+  larger: &larger
+    name: larger
+    demonstration: false
+    datasets:
+      benchmark_x4:
+        sources: &benchmark_sources
+          <<: *open
+          clic: {kind: folder, path: pictures/CLIC2025, split: train}
+          div2k: {kind: folder, path: pictures/DIV2K_train_HR, split: train}
+          div2k_71: {kind: folder, path: pictures/DIV2K_train_HR, split: train, halvings: 0.5}
+          div2k_50: {kind: folder, path: pictures/DIV2K_train_HR, split: train, halvings: 1}
+          div2k_25: {kind: folder, path: pictures/DIV2K_train_LR_bicubic/X4, split: train}
+          xiph: {kind: folder, path: pictures/Xiph, split: train}
+          xiph_71: {kind: folder, path: pictures/Xiph, split: train, halvings: 0.5}
+          valid: {kind: folder, path: pictures/DIV2K_valid_crops, split: valid}
+          # Listing the test sets also drops any copy of their pictures from training.
+          Set5: {kind: folder, path: pictures/test/Set5, split: test}
+          Set14: {kind: folder, path: pictures/test/Set14, split: test}
+          BSD100: {kind: folder, path: pictures/test/BSD100, split: test}
+          Urban100: {kind: folder, path: pictures/test/Urban100, split: test}
+          Kodak24: {kind: folder, path: pictures/test/Kodak24, split: test}
+          McMaster: {kind: folder, path: pictures/test/McMaster, split: test}
+        task: {scale: 4, channels: rgb, shrink: bicubic}
+        patches: &benchmark_patches
+          size: 256
+          stride: 48
+          repeat: {<<: *open_repeat, cid22: 4, div2k_50: 2, div2k_25: 9, xiph_71: 2}  # detailed or varied, but small
+      benchmark_mosaics:
+        sources: *benchmark_sources
+        task: {scale: 2, cfa: RGGB, shrink: bicubic}
+        patches: {<<: *benchmark_patches}
+    experiments:
+      larger_x4:
+        dataset: benchmark_x4
+        network: {<<: *compact_network, blocks: 12}
+        train: {<<: *gpu, steps: 30000}
+        evaluate: {protocol: luma}
+      larger_joint:
         dataset: benchmark_mosaics
         network: {<<: *compact_network, blocks: 22}
         train: {<<: *gpu, steps: 24000, batch: 48}
