@@ -1,11 +1,12 @@
 """What `jdsr.develop` and `jdsr.upscale` share: their arguments, and living in another program's process."""
 
 import os
-from functools import partial
+import warnings
 from pathlib import Path
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from jdsr.errors import JdsrError
 from jdsr.files.picture import check_size
@@ -13,9 +14,15 @@ from jdsr.inference.outputs import check_output
 
 PathLike = str | os.PathLike[str]
 
-# OpenMP's threads do not survive a fork, and a child that waits for them hangs. Torch's own DataLoader does this too.
+
+def _use_one_thread() -> None:
+    """OpenMP's threads do not survive a fork, and a child that waits for them hangs. Torch's DataLoader does so too."""
+    torch.set_num_threads(1)
+    threadpool_limits(1, user_api="openmp")  # LibRaw brings a copy of its own
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))
+    os.register_at_fork(after_in_child=_use_one_thread)
 
 
 def checked_output(source: PathLike | np.ndarray, output: PathLike | None, overwrite: bool) -> Path | None:
@@ -23,6 +30,11 @@ def checked_output(source: PathLike | np.ndarray, output: PathLike | None, overw
         return None
     check_output(Path(output), None if isinstance(source, np.ndarray) else Path(source), overwrite)
     return Path(output)
+
+
+def warn_of(source: PathLike | np.ndarray, notes: tuple[str, ...]) -> None:
+    for note in notes:
+        warnings.warn(f"{'the array' if isinstance(source, np.ndarray) else source}: {note}", stacklevel=3)
 
 
 def checked_array(array: np.ndarray, unit_range: bool = True) -> np.ndarray:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jdsr.api.arguments import PathLike, checked_array, checked_output
+from jdsr.api.arguments import PathLike, checked_array, checked_output, warn_of
 from jdsr.base.device import on_device
 from jdsr.camera.dumps import parse_layout
 from jdsr.camera.load import load_mosaic
@@ -44,7 +44,8 @@ def develop(
 
     Returns upright HWC sRGB, by default of twice the size, and writes it to `output`, if given. Raws and linear
     integers give uint16, and other mosaics their own type. A JPEG `output` gives uint8, and a DNG its linear codes.
-    The keywords are the options of `jdsr develop`; `size` is (width, height). Raises JdsrError for bad input.
+    The keywords are the options of `jdsr develop`; `size` is (width, height).
+    Raises JdsrError for bad input, and warns of what the command would note.
     """
     layout = parse_layout(size, packing, stride)
     stated = Stated(cfa, encoding, _flat(black), white, white_balance, _flat(matrix), layout)
@@ -65,6 +66,7 @@ def develop(
         developed = developer.develop(prepare(name, mosaic, output_kind(target) if target else None, options), target)
     if target:
         developed.write(target)
+    warn_of(source, developed.notes)
     return developed.pixels
 
 

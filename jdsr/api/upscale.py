@@ -1,13 +1,12 @@
 """`jdsr.upscale`: the command, from Python, on files or arrays."""
 
 import os
-import warnings
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from jdsr.api.arguments import PathLike, checked_array, checked_output
+from jdsr.api.arguments import PathLike, checked_array, checked_output, warn_of
 from jdsr.base.device import on_device
 from jdsr.files.picture import from_samples
 from jdsr.inference.sizes import Size
@@ -42,8 +41,7 @@ def upscale(
             result = upscaler.upscale_array(from_samples(checked_array(source)), target)
         else:
             result = upscaler.upscale_file(Path(source), target)
-    for note in result.notes:
-        warnings.warn(f"{'the array' if isinstance(source, np.ndarray) else source}: {note}", stacklevel=2)
+    warn_of(source, result.notes)
     samples = result.samples()
     is_flat = source.ndim == 2 if isinstance(source, np.ndarray) else samples.shape[2] == 1
     return samples[..., 0] if is_flat else samples

@@ -68,8 +68,8 @@ def read_headerless(path: Path, layout: Layout) -> tuple[np.ndarray, int]:
     return rows.reshape(layout.height, -1)[:, : layout.width], 2**bits - 1
 
 
-def read_pgm(path: Path) -> tuple[np.ndarray, int]:
-    """HW codes as they are stored, which picture libraries would stretch, and the largest possible."""
+def read_pgm(path: Path) -> tuple[np.ndarray, int, bool]:
+    """HW codes as they are stored, which picture libraries would stretch; the largest possible; whether more follow."""
     content = path.read_bytes()
     header = PGM_HEADER.match(content)
     if not header:
@@ -81,7 +81,7 @@ def read_pgm(path: Path) -> tuple[np.ndarray, int]:
         codes = np.array(content[header.end() :].split(), stored)
     else:
         codes = np.frombuffer(content, stored, width * height, header.end())
-    return codes.reshape(height, width).astype(stored.type), top
+    return codes.reshape(height, width).astype(stored.type), top, content.startswith(b"P5", header.end() + codes.nbytes)
 
 
 def read_npy(path: Path) -> np.ndarray:

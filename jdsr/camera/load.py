@@ -1,5 +1,6 @@
 """Any file that `develop` takes, as a `Mosaic`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from jdsr.camera.mosaic import Mosaic
 from jdsr.camera.sensor import read_sensor
 from jdsr.camera.stated import Stated
 from jdsr.errors import JdsrError
+from jdsr.files.picture import MORE_FRAMES
 from jdsr.files.raw import open_raw
 from jdsr.files.read import PICTURE_SUFFIXES, is_raw, read_picture, reading
 from jdsr.imaging.colour import to_float
@@ -25,22 +27,23 @@ def load_mosaic(path: Path, stated: Stated) -> Mosaic:
     with reading(path):
         if is_raw(path) and not stated.cfa:
             return stated.applied_to(path, read_sensor(path))
-        codes, top = _read_codes(path, stated)
-    return stated.mosaic(path, np.atleast_3d(codes), top)
+        codes, top, notes = _read_codes(path, stated)
+    return replace(stated.mosaic(path, np.atleast_3d(codes), top), notes=notes)
 
 
-def _read_codes(path: Path, stated: Stated) -> tuple[np.ndarray, int | None]:
-    """As they are stored, since levels are stated in the file's own codes; and the largest that it can hold."""
+def _read_codes(path: Path, stated: Stated) -> tuple[np.ndarray, int | None, tuple[str, ...]]:
+    """As they are stored, since levels are stated in the file's own codes; the largest that it can hold; notes."""
     suffix = path.suffix.lower()
     if stated.layout:
-        return read_headerless(path, stated.layout)
+        return *read_headerless(path, stated.layout), ()
     if suffix == ".pgm":
-        return read_pgm(path)
+        codes, top, has_more = read_pgm(path)
+        return codes, top, (MORE_FRAMES,) * has_more
     if suffix == ".npy":
         codes = read_npy(path)
         if codes.dtype.kind == "f" and stated.encoding == "srgb" and not -0.5 <= codes.min() <= codes.max() <= 1.5:
             raise JdsrError(f"{path}: its values run from {codes.min():g} to {codes.max():g}; give floats from 0 to 1")
-        return codes, None
+        return codes, None, ()
     if is_raw(path):
         with open_raw(path):  # which asks for the size of a dump
             raise JdsrError(f"{path}: a camera raw, which states its own pattern; leave out --cfa")
@@ -48,6 +51,6 @@ def _read_codes(path: Path, stated: Stated) -> tuple[np.ndarray, int | None]:
         raise JdsrError(f"{path}: a dump without a header; add --size WIDTHxHEIGHT and --cfa PATTERN")
     picture = read_picture(path)
     if not picture.stored_bits:
-        return picture.pixels, None
+        return picture.pixels, None, picture.notes
     top = 2**picture.stored_bits - 1
-    return np.rint(to_float(picture.pixels) * top).astype(picture.pixels.dtype), top
+    return np.rint(to_float(picture.pixels) * top).astype(picture.pixels.dtype), top, picture.notes

@@ -33,6 +33,7 @@ class Mosaic:
     tags: RawTags = field(default_factory=RawTags)
     opcodes: Opcodes = field(default_factory=Opcodes)
     embedded: bytes | np.ndarray | None = None  # the camera's JPEG
+    notes: tuple[str, ...] = ()  # what the user should hear of, such as frames that were not read
 
 
 def site_planes(mosaic: np.ndarray, period: int) -> dict[tuple[int, int], np.ndarray]:

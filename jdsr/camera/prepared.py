@@ -1,6 +1,5 @@
 """All of developing that comes before the network, and the options that say what to make of a mosaic."""
 
-import sys
 from dataclasses import dataclass
 from typing import Literal
 
@@ -43,6 +42,7 @@ class Prepared:
     values: np.ndarray  # float32 HW: calibrated light, or sRGB where the mosaic has no levels
     tone: np.ndarray | None = None  # a table from plain sRGB values to those of the look
     preview: np.ndarray | None = None  # for a DNG
+    notes: tuple[str, ...] = ()
 
 
 def prepare(name: object, mosaic: Mosaic, kind: str | None, options: Options) -> Prepared:
@@ -51,21 +51,22 @@ def prepare(name: object, mosaic: Mosaic, kind: str | None, options: Options) ->
     if kind == "dng":
         _check_for_dng(name, mosaic, options)
     values = calibrate(mosaic) if mosaic.levels else np.array(to_float(mosaic.samples))
+    notes = mosaic.notes
     if left := mosaic.opcodes.left + ([] if kind == "dng" else list(mosaic.opcodes.for_editors)):
         advice = "; a raw editor applies lens corrections to the result of --format dng"
-        _note(name, f"not applied: {', '.join(dict.fromkeys(left))}{advice * (left != mosaic.opcodes.left)}")
+        notes += (f"not applied: {', '.join(dict.fromkeys(left))}{advice * (left != mosaic.opcodes.left)}",)
     if kind == "dng":
         plain = small_picture(values, mosaic)
         tone = camera_curve(plain, mosaic.embedded)
         preview = plain if tone is None else tone[(plain * (len(tone) - 1)).astype(np.intp)]
-        return Prepared(name, mosaic, kind, values, preview=to_uint8(preview))
+        return Prepared(name, mosaic, kind, values, preview=to_uint8(preview), notes=notes)
     # JPEG is for viewing. Deeper files and arrays are for measuring.
     is_camera = (options.look or ("camera" if kind == "jpg" else "plain")) == "camera"
     can_match = is_camera and mosaic.embedded is not None
     tone = camera_curve(small_picture(values, mosaic), mosaic.embedded) if can_match else None
     if tone is None and options.look == "camera":
-        _note(name, "holds no JPEG of the camera's to match, so it has the plain look")
-    return Prepared(name, mosaic, kind, values, tone)
+        notes += ("holds no JPEG of the camera's to match, so it has the plain look",)
+    return Prepared(name, mosaic, kind, values, tone, notes=notes)
 
 
 def _check_for_dng(name: object, mosaic: Mosaic, options: Options) -> None:
@@ -73,7 +74,3 @@ def _check_for_dng(name: object, mosaic: Mosaic, options: Options) -> None:
         raise JdsrError(f"{name}: an sRGB mosaic, and a DNG holds a sensor's linear light; write png or tif")
     if options.look:
         raise JdsrError(f"{name}: a DNG's look is left to the raw editor; leave out --look, or write another format")
-
-
-def _note(name: object, text: str) -> None:
-    print(f"note: {name}: {text}", file=sys.stderr)

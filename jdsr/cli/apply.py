@@ -50,7 +50,8 @@ def run_jobs(jobs: "list[Job]", convert: "Callable[[Path, Path, Progress], Pictu
     from jdsr.inference.outputs import Result
 
     def restore(source: Path, output: Path, progress: "Progress") -> Result:
-        return Result(convert(source, output, progress).pixels, write=lambda path: None)
+        picture = convert(source, output, progress)
+        return Result(picture.pixels, lambda path: None, picture.notes)
 
     return run_stages(jobs, lambda job: job.source, lambda: restore)
 
@@ -86,6 +87,8 @@ def run_stages[Read](jobs: "list[Job]", read: "Callable[[Job], Read]", start: "C
         with reported(job):
             release_freed_memory()
             result.write(job.output)
+            for note in result.notes:
+                bar.write(f"note: {job.source}: {note}", sys.stderr)
             height, width, _ = result.pixels.shape
             bar.write(f"[{number}/{len(jobs)}] {job.source} -> {job.output} ({width}x{height})", sys.stderr)
 

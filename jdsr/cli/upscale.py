@@ -1,16 +1,9 @@
 """`jdsr upscale`: ordinary photographs, larger."""
 
 import argparse
-import sys
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jdsr.cli.apply import add_file_arguments, run_jobs
-
-if TYPE_CHECKING:
-    from jdsr.files.picture import Picture
-    from jdsr.inference.restorer import Progress
 
 
 def upscale_options(parser: argparse.ArgumentParser) -> None:
@@ -36,19 +29,9 @@ def run_upscale(arguments: argparse.Namespace) -> int:
     )
 
     # Last, so that a mistyped option is reported without waiting for torch.
-    from tqdm import tqdm
-
     from jdsr.inference.sizes import Size
     from jdsr.inference.upscale import Upscaler
     from jdsr.project.resolve import resolve_model
 
     load, size = partial(resolve_model, network_file=arguments.network_file), Size(arguments.scale, arguments.width)
-    upscaler = Upscaler(load, arguments.model, size, arguments.keep_position)
-
-    def convert(source: Path, output: Path, progress: "Progress") -> "Picture":
-        result = upscaler.upscale_file(source, output, progress)
-        for note in result.notes:
-            tqdm.write(f"note: {source}: {note}", sys.stderr)
-        return result
-
-    return run_jobs(jobs, convert)
+    return run_jobs(jobs, Upscaler(load, arguments.model, size, arguments.keep_position).upscale_file)

@@ -40,6 +40,7 @@ PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugi
 logging.getLogger("imagecodecs").addFilter(lambda record: not record.getMessage().startswith("PNG warning"))
 
 PNG_GREYS = (0, 4)  # of its colour types
+MP_ENTRIES, MP_FRAME = 0xB002, 2  # a tag with 16 bytes for each picture; the high byte of a frame's type
 
 _lifting_limit = threading.Lock()
 
@@ -89,7 +90,17 @@ def _samples(image: Image.Image) -> np.ndarray:
 
 def _open_jpeg(path: Path, file: BinaryIO) -> Stored:
     image = _header(JpegImagePlugin.JpegImageFile, file)
-    return replace(_stored(image), decode=lambda: decode_jpeg(_whole(file), image.mode, partial(_samples, image)))
+    return replace(
+        _stored(image),
+        decode=lambda: decode_jpeg(_whole(file), image.mode, partial(_samples, image)),
+        has_more=_has_more_views(image.info.get("mp")),
+    )
+
+
+def _has_more_views(index: bytes | None) -> bool:
+    """As a stereo MPO does. Ordinary JPEGs list their previews and gain maps in the same index, as other types."""
+    entries = load_exif(index).get(MP_ENTRIES)
+    return isinstance(entries, bytes) and MP_FRAME in entries[2 if index and index[:2] == b"II" else 1 :: 16]
 
 
 def _open_png(path: Path, file: BinaryIO) -> Stored:
@@ -130,8 +141,11 @@ def _open_pnm(path: Path, file: BinaryIO) -> Stored:
     file.seek(0)
     header = re.sub(rb"#[^\r\n]*", b"", file.read(image.tile[0].offset)).split()
     white = 255 if image.mode == "1" else int(header[3])
+    file.seek(image.tile[0].offset + image.height * image.width * len(image.getbands()) * (1 if white <= 255 else 2))
+    has_more = header[0] in (b"P5", b"P6") and file.read(2) == header[0]  # video tools write one after another
+    stored = replace(_stored(image), has_more=has_more)
     if white <= 255:
-        return _stored(image)
+        return stored
 
     def decode() -> np.ndarray:
         import cv2  # Pillow cuts deep colour to 8 bits
@@ -141,7 +155,7 @@ def _open_pnm(path: Path, file: BinaryIO) -> Stored:
             raise ValueError("it holds too few samples")
         return stretch(np.atleast_3d(samples)[..., ::-1], white)
 
-    return replace(_stored(image), decode=decode, bits=white.bit_length())
+    return replace(stored, decode=decode, bits=white.bit_length())
 
 
 def _open_jp2(path: Path, file: BinaryIO) -> Stored:

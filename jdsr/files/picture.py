@@ -9,6 +9,7 @@ import numpy as np
 from jdsr.errors import JdsrError
 
 MAX_PIXELS = 500_000_000  # the largest multi-shot camera backs give 400 million
+MORE_FRAMES = "holds several frames or pages, and only one is read; export the others as files"
 
 # EXIF tags by number: texts, numbers or tuples of numbers. A position is another such dict, under the tag GPSInfo.
 Shot = dict[Any, Any]
@@ -53,7 +54,7 @@ class Stored:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return ("holds several frames or pages, and only one is read; export the others as files",) * self.has_more
+        return (MORE_FRAMES,) * self.has_more
 
 
 def from_samples(samples: np.ndarray, icc: bytes | None = None, stored_bits: int | None = None) -> Picture:

@@ -1,6 +1,7 @@
 """A prepared mosaic through a network, to a finished and upright sRGB picture or to a linear DNG."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -12,6 +13,7 @@ from jdsr.camera.calibrate import site_gains
 from jdsr.camera.mosaic import Mosaic, find_shift, pattern_name, site_planes
 from jdsr.camera.prepared import Options, Prepared
 from jdsr.errors import JdsrError
+from jdsr.files.exif import without_position
 from jdsr.files.picture import Picture, upright
 from jdsr.files.raw_shot import shot_of
 from jdsr.files.write import DEVELOP, SOFTWARE, check_writable, srgb_profile, write_picture
@@ -70,10 +72,11 @@ class Developer:
 
         if (preview := prepared.preview) is not None:
             shown = upright(pixels, mosaic.orientation)
-            return Result(shown, lambda path: dng.write_dng(path, pixels, mosaic, stops + stored_stops, preview))
+            write = partial(dng.write_dng, codes=pixels, mosaic=mosaic, stops=stops + stored_stops, preview=preview)
+            return Result(shown, write, prepared.notes)
         picture = Picture(_with_square_pixels(pixels, mosaic), icc=srgb_profile())
-        shot = shot_of(mosaic.tags) | {SOFTWARE: DEVELOP}
-        return Result(picture.pixels, lambda path: write_picture(path, picture, shot))
+        shot = without_position(shot_of(mosaic.tags)) | {SOFTWARE: DEVELOP}  # finished pictures get shared
+        return Result(picture.pixels, lambda path: write_picture(path, picture, shot), prepared.notes)
 
     def _restorer(self, model: str) -> Restorer:
         if model not in self.restorers:

@@ -33,6 +33,7 @@ class Job:
 class Result:
     pixels: np.ndarray  # upright HWC
     write: Callable[[Path], None]
+    notes: tuple[str, ...] = ()  # what the user should hear of its source
 
 
 def output_kind(path: Path) -> str:

@@ -110,6 +110,24 @@ def test_further_frames_are_named(tmp_path, suffix):
     assert "several frames" in picture.notes[0]
 
 
+@pytest.mark.parametrize("frames", [1, 2])
+@pytest.mark.parametrize("frame", [b"P5 4 2 255\n" + bytes(8), b"P6 4 2 1023\n" + bytes(48)])
+def test_a_stream_of_pnm_frames_is_named(tmp_path, frame, frames):
+    (tmp_path / "a.pnm").write_bytes(frame * frames)
+    assert len(read_picture(tmp_path / "a.pnm").notes) == frames - 1
+
+
+@pytest.mark.parametrize(("kind", "notes"), [(0x020002, 1), (0x010002, 0), (0, 0)], ids=["view", "preview", "gain map"])
+def test_a_jpegs_second_picture_is_named_if_it_is_another_view(tmp_path, kind, notes):
+    image, path = Image.fromarray(LOOK), tmp_path / "a.mpo"
+    image.save(path, save_all=True, append_images=[image])
+    content = bytearray(path.read_bytes())
+    second = content.index(b"MPF\0") + 70  # the mark, a directory of three tags, and the first picture's entry
+    content[second : second + 4] = kind.to_bytes(4, "little")
+    path.write_bytes(content)
+    assert len(read_picture(path).notes) == notes
+
+
 @pytest.mark.parametrize("layout", ["marked", "unmarked", "in a subdirectory", "last"])
 def test_a_tiffs_thumbnail_is_never_taken_for_the_picture(tmp_path, layout):
     small = {"data": LOOK[::4, ::4], "subfiletype": int(layout != "unmarked"), "subifds": int("sub" in layout)}

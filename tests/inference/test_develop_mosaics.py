@@ -189,3 +189,12 @@ def test_a_matrix_gives_a_dump_its_true_colours_in_a_dng_too(tmp_path, classical
     jdsr.develop(codes, tmp_path / "out.dng", **options)
     for pixels in (jdsr.develop(codes, **options), read_picture(tmp_path / "out.dng").pixels):
         assert np.abs(dng.patch_colours(pixels) - dng.CHART).max() <= 1
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.pgm"])
+def test_further_frames_of_a_mosaic_are_named(tmp_path, classical, jdsr_command, name):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((2, 8, 8), np.uint8))
+    (tmp_path / "a.pgm").write_bytes((b"P5 8 8 255\n" + bytes(64)) * 2)
+    options = "--cfa", "RGGB", "--model", classical["bayer"]
+    status, messages = jdsr_command("develop", tmp_path / name, "-o", tmp_path / "out.png", *options)
+    assert (status, f"{name}: holds several frames" in messages) == (0, True)

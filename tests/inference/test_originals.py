@@ -15,6 +15,7 @@ import jdsr
 from jdsr.errors import JdsrError
 from jdsr.files.picture import Picture
 from jdsr.files.write import EITHER_COMMAND, made_by, srgb_profile, write_picture
+from jdsr.inference.develop import Developer
 from tests.imaging.dng import write_chart
 from tests.inference.test_commands import make
 
@@ -55,6 +56,35 @@ def test_a_disk_that_fills_keeps_the_old_file(tmp_path, kind, short_by):
     with pytest.raises(OSError, match="too large"), room_for(path.stat().st_size - short_by):
         write_picture(path, Picture(NOISE))
     assert files(tmp_path) == before
+
+
+@pytest.mark.parametrize("kind", [*FORMATS, "dng"])
+def test_a_disk_that_fills_under_the_writer_fails_the_command(tmp_path, command, kind):
+    Path("card").mkdir()
+    for name in "ab":
+        write_chart(tmp_path / f"card/{name}.dng", (24, 32))
+    line = f"develop card -o out --format {kind} --overwrite"
+    command(line)
+    before = files()
+    with room_for(len(before[f"out/a.{kind}"]) - 1):
+        status, messages = command(line)
+    assert (status, messages.count("cannot be written"), files()) == (1, 2, before)
+
+
+def test_ctrl_c_keeps_the_finished_picture_and_leaves_no_part(tmp_path, command, monkeypatch):
+    Path("card").mkdir()
+    for name in "abc":
+        write_chart(tmp_path / f"card/{name}.dng", (24, 32))
+    develop = Developer.develop
+
+    def interrupted(self, prepared, *rest):
+        if prepared.name.stem == "b":
+            raise KeyboardInterrupt
+        return develop(self, prepared, *rest)
+
+    monkeypatch.setattr(Developer, "develop", interrupted)
+    assert command("develop card -o out")[1].endswith("interrupted\n")
+    assert list(files("out")) == ["out/a.tif"] and tifffile.imread("out/a.tif").shape == (48, 64, 3)
 
 
 def test_originals_in_the_output_folder_are_kept_and_named(tmp_path, command):

@@ -24,6 +24,7 @@ from tests.datasets.helpers import scene
 from tests.files import spaces
 from tests.files.test_exif import EXIF, MAIN, SHOT
 from tests.helpers import random_network
+from tests.imaging.dng import write_chart
 
 
 def noise(shape, dtype=np.uint8):
@@ -211,13 +212,16 @@ def test_a_linear_picture_is_restored_as_its_srgb_twin(tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_forked_pool_works_after_its_parent_has():
+def test_a_forked_pool_works_after_its_parent_has(tmp_path):
     code = """if True:
-        import multiprocessing, numpy, torch, jdsr
+        import rawpy  # before torch, so that LibRaw uses its own OpenMP
+        import multiprocessing, sys, numpy, torch, jdsr
         torch.set_num_threads(2)
         pixels = numpy.random.default_rng(0).random((96, 96, 3))
-        first = jdsr.upscale(pixels)
+        first, raw = jdsr.upscale(pixels), jdsr.develop(sys.argv[1])
         with multiprocessing.get_context("fork").Pool(1) as pool:
             assert abs(pool.apply_async(jdsr.upscale, [pixels]).get(60) - first).max() < 1e-5
+            assert abs(pool.apply_async(jdsr.develop, [sys.argv[1]]).get(60) / 257 - raw / 257).max() < 0.1
         assert torch.get_num_threads() == 2"""
-    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"OMP_NUM_THREADS": "2"})
+    raw = write_chart(tmp_path / "a.dng", (48, 64))
+    subprocess.run([sys.executable, "-c", code, raw], check=True, env=os.environ | {"OMP_NUM_THREADS": "2"})
