@@ -34,6 +34,8 @@ PROFILE = (
 )
 # The maker's notes and the interoperability directory point into the old file; the rest describes its pixels.
 STALE_EXIF = (0x927C, 0xA005, 0x9101, 0x9102, 0xA000, 0xA001, 0xA002, 0xA003, 0xA20E, 0xA20F, 0xA210, 0xA302)
+# Owner, serial numbers and the shot's unique number: no editor needs them, and they tie a file to one camera.
+PRIVATE_EXIF = (Base.CameraOwnerName, Base.BodySerialNumber, Base.LensSerialNumber, Base.ImageUniqueID)
 
 
 def check_fits(path: Path, height: int, width: int) -> None:
@@ -47,7 +49,7 @@ def write_dng(path: Path, codes: np.ndarray, mosaic: Mosaic, stops: float, previ
         file.write(bytes(8))
         sensor = _picture_tags(codes, LINEAR_RAW) | _write_tiles(file, codes) | _sensor_tags(codes, mosaic)
         main = _picture_tags(preview, YCBCR) | _main_tags(mosaic, stops)
-        exif = {tag: entry for tag, entry in mosaic.tags.exif.items() if tag not in STALE_EXIF}
+        exif = {tag: entry for tag, entry in mosaic.tags.exif.items() if tag not in STALE_EXIF + PRIVATE_EXIF}
         exif = {Base.ExifVersion: Tag(UNDEFINED, b"0230")} | exif if exif else {}
         for pointer, directory in ((Base.SubIFDs, sensor), (IFD.Exif, exif), (IFD.GPSInfo, mosaic.tags.gps)):
             if directory:

@@ -38,7 +38,7 @@ HEADER = b"II*\0\x08\0\0\0"
 DAMAGE = (SyntaxError, ValueError, TypeError, OSError, OverflowError, struct.error)
 
 # Pillow warns of each flaw in a file's EXIF, and names no file. The pixels are not affected.
-warnings.filterwarnings("ignore", "(Possibly c|C)orrupt EXIF|Metadata Warning|Truncated File", module="PIL.Tiff")
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.Tiff")
 
 
 def load_exif(content: bytes | None) -> Image.Exif:
@@ -57,9 +57,7 @@ def read_shot(exif: Image.Exif, dpi: tuple[float, float] | None = None) -> Shot:
     for tag in TYPES.keys() & exif.keys():
         with suppress(*DAMAGE):
             found[tag] = exif[tag]
-    shot = _sound(found | _directory(exif, IFD.Exif), TYPES)
-    if position := _sound(_directory(exif, IFD.GPSInfo), _gps_types()):
-        shot[IFD.GPSInfo] = position
+    shot = _sound(found | _directory(exif, IFD.Exif), TYPES) | position_of(_directory(exif, IFD.GPSInfo))
     if not resolution(shot):
         shot = {tag: shot[tag] for tag in shot.keys() - {Base.XResolution, Base.YResolution, Base.ResolutionUnit}}
         if dpi and min(dpi) >= 1:
@@ -78,6 +76,11 @@ def resolution(shot: Shot) -> tuple[float, float] | None:
         return None
     factor = 2.54 if unit == CENTIMETRE else 1
     return float(shot[Base.XResolution]) * factor, float(shot[Base.YResolution]) * factor
+
+
+def position_of(gps: Mapping[int, Any]) -> Shot:
+    """The part of a shot that a GPS directory makes."""
+    return {IFD.GPSInfo: position} if (position := _sound(gps, _gps_types())) else {}
 
 
 def without_position(shot: Shot) -> Shot:

@@ -9,7 +9,7 @@ from PIL.ExifTags import Base
 from PIL.TiffImagePlugin import IFDRational
 from PIL.TiffTags import ASCII, RATIONAL, SHORT
 
-from jdsr.files.exif import TYPES, read_shot
+from jdsr.files.exif import TYPES, position_of, read_shot
 from jdsr.files.picture import Shot
 from jdsr.files.raw_tags import RawTags, Tag
 
@@ -39,7 +39,8 @@ def with_libraws_findings(tags: RawTags, raw: Any) -> RawTags:
 
 
 def shot_of(tags: RawTags) -> Shot:
-    """What a finished picture carries. Those get shared, so there is no position; and a raw's resolution is nominal."""
+    """As of any other picture, but for the resolution, which in a raw is nominal."""
     exif = Image.Exif()
     exif.update({tag: entry.value for tag, entry in (tags.main | tags.exif).items() if tag in TYPES})
-    return {tag: value for tag, value in read_shot(exif).items() if tag not in RESOLUTION}
+    shot = {tag: value for tag, value in read_shot(exif).items() if tag not in RESOLUTION}
+    return shot | position_of({tag: entry.value for tag, entry in tags.gps.items()})

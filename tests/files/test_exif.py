@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -78,3 +79,13 @@ def test_nonsense_and_what_names_the_owner_are_dropped(tmp_path, suffix):
 def test_a_resolution_outside_exif_is_read(tmp_path, suffix):
     Image.fromarray(LOOK).save(tmp_path / f"a.{suffix}", dpi=(240, 240))
     assert read_picture(tmp_path / f"a.{suffix}").shot[Base.XResolution] == 240
+
+
+def test_a_damaged_tag_is_passed_over_without_pillows_warning(tmp_path):
+    write_picture(path := tmp_path / "a.jpg", Picture(LOOK), SHOT)
+    content = bytearray(path.read_bytes())
+    content[content.index(b"\x0f\x01\2\0") + 11] = 0x7F  # Make now lies far beyond the end
+    path.write_bytes(content)
+    code = "import pathlib, sys, jdsr.files.read as r; print(r.read_picture(pathlib.Path(sys.argv[1])).shot[315])"
+    result = subprocess.run([sys.executable, "-Xutf8", "-c", code, path], capture_output=True, encoding="utf-8")
+    assert (result.stdout, result.stderr) == ("Zoë 李\n", "")

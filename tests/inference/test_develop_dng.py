@@ -15,7 +15,6 @@ from PIL.ExifTags import GPS, IFD, Base
 import jdsr
 from jdsr.errors import JdsrError
 from jdsr.files.read import read_picture
-from jdsr.imaging.colour import linear_to_srgb
 from tests.imaging import dng
 from tests.imaging.dng import CHART, opcode_list, patch_colours, write_chart, write_dng
 from tests.inference.test_develop_raws import libraw
@@ -68,8 +67,9 @@ def test_highlights_and_colours_outside_srgb_are_kept(tmp_path, to_dng):
 def test_a_gain_map_clips_nothing_and_exposure_is_left_to_the_editor(tmp_path, to_dng):
     tags = [opcode_list(2, (9, "10I4dIf", 0, 0, 48, 64, 0, 1, 1, 1, 1, 1, 1, 1, 0, 0, 1, 4)), (50730, "2i", 1, (-3, 1))]
     source = write_dng(tmp_path / "a.dng", dng.expose(dng.camera_light(np.full((48, 64, 3), 0.8))), tags=tags)
-    developed = read_picture(to_dng(source, exposure=0.5)).pixels
-    assert np.abs(developed / 257 - 255 * linear_to_srgb(0.8 * 4 * 2**-2.5)).max() < 1
+    codes, tags = stored(to_dng(source, exposure=0.5))
+    light = codes / 65535 * 2 ** np.divide(*tags["BaselineExposure"]) / dng.NEUTRAL
+    assert np.abs(light - 0.8 * 4 * 2**-2.5).max() < 2e-3
 
 
 def test_lens_corrections_are_handed_on_for_the_cropped_frame(tmp_path, to_dng):
@@ -103,14 +103,23 @@ def test_lens_corrections_are_handed_on_for_the_cropped_frame(tmp_path, to_dng):
 @pytest.mark.parametrize("order", "<>")
 def test_the_shot_the_lens_and_the_place_are_kept_but_a_finished_picture_has_no_place(tmp_path, to_dng, order):
     exif = {Base.LensModel: "Zoom é".encode(), Base.ExposureBiasValue: -0.5, Base.MakerNote: b"private"}
+    exif |= dict.fromkeys((Base.BodySerialNumber, Base.LensSerialNumber, Base.CameraOwnerName), "private")
     place = {GPS.GPSVersionID: b"\2\3\0\0", GPS.GPSLatitudeRef: "N", GPS.GPSLatitude: (48.0, 12.0, 30.5)}
     source = dng.add_tags(write_chart(tmp_path / "a.dng", (48, 64)), {IFD.Exif: exif, IFD.GPSInfo: place}, order)
     _, tags = stored(to_dng(source))
     assert (tags["Model"], tags["GPSTag"]["GPSLatitude"]) == ("Model One", (48, 1, 12, 1, 61, 2))
     assert (tags["ExifTag"]["LensModel"], tags["ExifTag"]["ExposureBiasValue"]) == ("Zoom é".encode(), -0.5)
-    assert tags["ExifTag"]["ExposureTime"] == (1, 250) and "MakerNote" not in tags["ExifTag"]
+    assert tags["ExifTag"]["ExposureTime"] == (1, 250) and b"private" not in (tmp_path / "out.dng").read_bytes()
     jdsr.develop(source, tmp_path / "out.jpg")
     assert IFD.GPSInfo not in Image.open(tmp_path / "out.jpg").getexif()
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_an_upscaled_raw_has_its_place_on_request(tmp_path, classical, keep):
+    place = {GPS.GPSLatitudeRef: "N", GPS.GPSLatitude: (48.0, 12.0, 30.5), GPS.GPSAltitudeRef: b"\1"}
+    source = dng.add_tags(write_chart(tmp_path / "a.dng", (48, 64)), {IFD.GPSInfo: place})
+    jdsr.upscale(source, tmp_path / "out.jpg", model=classical["rgb"], keep_position=keep)
+    assert read_picture(tmp_path / "out.jpg").shot.get(IFD.GPSInfo) == (place if keep else None)
 
 
 @pytest.mark.skipif(not shutil.which("exiftool"), reason="needs exiftool")
