@@ -63,6 +63,7 @@ def _mend(light: np.ndarray, clipped: np.ndarray, colours: np.ndarray, sites: np
     fill_in(light, colours, sites)
     # A site amid clipped ones counts as clipped too: ask the same site of the next tile.
     rows, columns = sites.T
+    clipped[rows, columns] = False  # first, since that site may be a bad one too
     clipped[rows, columns] = clipped[rows, np.abs(columns - len(colours)) % light.shape[1]]
 
 
@@ -114,7 +115,7 @@ def _rebuild_highlights(light: np.ndarray, clipped: np.ndarray, colours: np.ndar
         # The brightest of each colour among the adjacent sites, and whether any of them is clipped.
         near = np.stack([cv2.dilate(values * (kinds == kind), around)[sites] for kind in range(3)]).clip(min=0)
         near_lost = sum(cv2.dilate((lost & (kinds == kind)).view(np.uint8), around)[sites] for kind in range(3))
-        own = near[kinds[sites], np.arange(near.shape[1])]
+        others = np.where(np.arange(3)[:, None] == kinds[sites], 1, near)
         # From warm light to cold, one colour stays near the geometric mean of the others. With two lost, take grey.
-        guess = np.where(near_lost == 1, np.sqrt(near.prod(axis=0) / own), near.max(axis=0))
+        guess = np.where(near_lost == 1, np.sqrt(others.prod(axis=0)), near.max(axis=0))
         values[sites] = np.maximum(values[sites], guess)

@@ -19,6 +19,8 @@ NAMES = (
     "WarpRectilinear2",
 )  # from number 1 on
 PROFILE_GAIN_TABLES = (52525, 52544)
+USER_CROP, WHOLE_FRAME = 51125, (0, 0, 1, 1)
+MOST_GAIN = 1000  # lenses need under 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +81,8 @@ def read_opcodes(tags: RawTags, samples: np.ndarray, frame: Frame, active_corner
             opcodes.left.append(name)
     if any(tag in tags.main | tags.sensor for tag in PROFILE_GAIN_TABLES):
         opcodes.left.append("ProfileGainTableMap")
+    if tuple(tags.numbers(USER_CROP, *WHOLE_FRAME)) != WHOLE_FRAME:
+        opcodes.left.append("DefaultUserCrop")
     if tags.numbers(Base.BlackLevelRepeatDim, 1).max() > 2 and np.ptp(tags.numbers(Base.BlackLevel, 0)) >= 1:
         opcodes.left.append("a BlackLevel pattern beyond 2x2")
     return opcodes
@@ -97,7 +101,7 @@ def _listed(tags: RawTags) -> Iterator[tuple[int, str, bytes, bytes]]:
 
 def _black_offsets(deltas: np.ndarray, start: int, count: int) -> np.ndarray | float:
     """LibRaw has added their mean to the black level."""
-    return (deltas - deltas.mean())[start : start + count] if len(deltas) >= start + count else 0
+    return (deltas - deltas.mean())[start : start + count] if 0 <= start <= len(deltas) - count else 0
 
 
 def _listed_sites(content: bytes, stored: tuple[float, ...]) -> np.ndarray:
@@ -115,6 +119,10 @@ def _gain_maps(content: bytes, corner: np.ndarray, active: np.ndarray, by_colour
     spacing, origin = np.reshape(struct.unpack_from(">4d", content, 40), (2, 2))
     (planes,) = struct.unpack_from(">I", content, 72)
     gains = np.frombuffer(content, ">f4", points.prod() * planes, 76).reshape(*points, planes).astype(np.float32)
+    if not (
+        gains.size and pitch.all() and np.isfinite([*spacing, *origin]).all() and (np.abs(gains) < MOST_GAIN).all()
+    ):
+        raise ValueError("a GainMap holds nonsense")
     start, stop = start - corner, np.maximum((stop if stop.any() else active) - corner, 0)
     rows, columns = map(slice, np.where(start < 0, start % pitch, start), stop, pitch)
     # The grid's places are shares of the active area, in which a site's centre lies half a site in.

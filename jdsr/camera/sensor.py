@@ -125,4 +125,6 @@ def _measure_matrix(raw: Any, visible: np.ndarray, tile: np.ndarray, gains: np.n
         [linear[(1 + 2 * down) * height // 4, (1 + 2 * right) * width // 4] for down, right in quarters], float
     )
     matrix = (seen[1:] - seen[0]).T / ((codes[1:] - codes[0]).diagonal() * gains)
+    if not np.isfinite(matrix).all() or not matrix.sum(axis=1).all():
+        raise ValueError("its colour matrix is nonsense")
     return matrix / matrix.sum(axis=1, keepdims=True)  # white stays exactly white

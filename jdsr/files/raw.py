@@ -18,6 +18,7 @@ from jdsr.files.raw_shot import shot_of, with_libraws_findings
 from jdsr.files.raw_tags import RawTags, read_tags
 
 SRGB_CURVE = (2.4, 12.92)
+MOST_STOPS = 32  # of BaselineExposure; any more is damage
 ORIENTATION_OF_FLIP = {0: 1, 1: 2, 2: 4, 3: 3, 4: 5, 5: 8, 6: 6, 7: 7}
 UNREAD_COMPRESSIONS = {
     9: "a GoPro raw, whose VC-5 compression LibRaw cannot decode; unpack it with `gpr_tools -i IN.GPR -o OUT.DNG`",
@@ -112,7 +113,8 @@ def framed_channels(raw: Any, frame: Frame) -> np.ndarray:
 
 def baseline_exposure(tags: RawTags) -> float:
     """The stops by which a DNG asks to be brightened."""
-    return float(np.nan_to_num(tags.numbers(Base.BaselineExposure, 0)[0]))
+    stops = float(tags.numbers(Base.BaselineExposure, 0)[0])
+    return stops if abs(stops) <= MOST_STOPS else 0
 
 
 def postprocess(raw: Any, black: list[int] | None = None, **options: Any) -> np.ndarray:
@@ -136,7 +138,8 @@ def embedded_picture(raw: Any) -> bytes | np.ndarray | None:
 def read_raw(path: Path) -> Picture:
     with open_raw(path) as (raw, tags):
         black, sizes, frame = black_levels(raw, tags), raw.sizes, camera_frame(raw, tags)
-        options: dict[str, Any] = {"user_flip": 0, "bright": 2 ** baseline_exposure(tags)}
+        # Never darker: LibRaw clips first, so blown highlights would turn grey.
+        options: dict[str, Any] = {"user_flip": 0, "bright": 2 ** max(baseline_exposure(tags), 0)}
         if has_mosaic(raw):
             samples, channels = raw.raw_image_visible[frame], framed_channels(raw, frame)
             white = clipping_levels(samples, channels, max(black), raw.white_level).min()

@@ -2,14 +2,16 @@
 
 import io
 import re
-import struct
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL.ExifTags import IFD, Base
 from PIL.TiffImagePlugin import ImageFileDirectory_v2
+
+from jdsr.files.exif import DAMAGE
 
 TIFF_HEADER = re.compile(rb"II(\*\0|RO|RS|U\0)|MM(\0\*|OR)")  # Olympus and Panasonic have their own numbers
 HEADER_WITHIN = 2**16
@@ -59,13 +61,15 @@ def _holds_samples(directory: Directory) -> bool:
 
 
 def _directory(tiff: bytes, offset: int | None = None) -> Directory:
-    """The first directory, or that at `offset`."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            entries = ImageFileDirectory_v2((b"II*\0" if tiff.startswith(b"II") else b"MM\0*") + tiff[4:8])
-            file = io.BytesIO(tiff)
-            file.seek(entries.next if offset is None else offset)
-            entries.load(file)
-            return {tag: Tag(entries.tagtype[tag], value) for tag, value in entries.items()}
-    except (SyntaxError, ValueError, TypeError, OSError, struct.error):
-        return {}  # damaged metadata is no reason to lose the picture
+    """The first directory, or that at `offset`. A damaged tag is no reason to lose the others, or the picture."""
+    directory = {}
+    with suppress(*DAMAGE), warnings.catch_warnings(action="ignore"):
+        entries = ImageFileDirectory_v2((b"II*\0" if tiff.startswith(b"II") else b"MM\0*") + tiff[4:8])
+        file = io.BytesIO(tiff)
+        file.seek(entries.next if offset is None else offset)
+        entries.load(file)
+        for tag in entries:
+            with suppress(*DAMAGE, IndexError):
+                if (value := entries[tag]) not in ((), "", b""):  # as which Pillow gives a tag that it cannot read
+                    directory[tag] = Tag(entries.tagtype[tag], value)
+    return directory

@@ -16,6 +16,7 @@ from jdsr.camera.bad_sites import find_bad_sites
 from jdsr.camera.calibrate import calibrate
 from jdsr.camera.fringes import measure_fringe
 from jdsr.camera.stated import Stated
+from jdsr.errors import JdsrError
 from jdsr.files.clipping import clipping_levels
 from jdsr.files.read import read_picture
 from jdsr.imaging.cfa import cfa_tile, sample_mosaic
@@ -56,6 +57,11 @@ def test_highlights_are_white_where_the_sensor_clips_early(tmp_path, develop, cf
     assert np.ptp(develop(codes, cfa, exposure=-2)[:80].mean(axis=(0, 1))) < 1.5
 
 
+def test_a_negative_baseline_exposure_leaves_highlights_white(tmp_path, develop):
+    assert develop(codes_of(20 * GREY), tags=[(50730, "2i", 1, (-1, 2))]).min() >= 254.5
+    assert read_picture(tmp_path / "a.dng").pixels.min() / 257 >= 254.5
+
+
 @settings(max_examples=25)
 @given(st.floats(0.7, 1), st.floats(0.003, 0.02), st.floats(0, 0.5), st.integers(0, 99))
 def test_a_bright_wall_is_not_taken_for_clipping(level, noise, fall, seed):
@@ -84,6 +90,13 @@ def test_hot_and_dead_sites_that_nothing_names_leave_no_dot(develop, cfa):
     codes = clean.copy()
     codes[::13, ::17], codes[6::13, 8::17] = 16_000, 0
     assert np.abs(develop(codes, cfa) - develop(clean, cfa)).max() < 4
+
+
+@pytest.mark.parametrize("cfa", ["RGGB", "XTRANS"])
+def test_hot_sites_at_the_edge_or_side_by_side_spoil_no_dark_frame(develop, cfa):
+    codes = np.full((96, 120), 512, np.uint16)
+    codes[10, 1] = codes[20, 3] = codes[40, 30:44] = 16_000
+    assert develop(codes, cfa, tags=[opcode_list(1, (5, "7I", 0, 0, 1, 40, 30, 41, 44))]).max() < 1
 
 
 def test_stars_are_no_bad_sites():
@@ -118,9 +131,34 @@ def test_gain_maps_undo_shading_in_a_cropped_frame(develop, stage):
     assert np.abs(developed - GREY_LEVEL).max() < 0.5
 
 
-def test_what_is_not_applied_is_named(develop, capsys):
-    develop(codes_of(GREY), tags=[opcode_list(2, (7, "I", 0), (99, "I", 0)), opcode_list(3, (3, "7d", *[0.5] * 7))])
-    assert "a.dng: not applied: MapTable, opcode 99, FixVignetteRadial; a raw editor" in capsys.readouterr().err
+def test_what_is_not_applied_is_named(develop):
+    tags = [opcode_list(2, (7, "I", 0), (99, "I", 0)), opcode_list(3, (3, "7d", *[0.5] * 7))]
+    with pytest.warns(match="a.dng: not applied: MapTable, opcode 99, DefaultUserCrop, FixVignetteRadial; a raw ed"):
+        develop(codes_of(GREY), tags=[*tags, (51125, "2I", 4, (0, 1, 1, 4, 1, 1, 3, 4))])
+
+
+@pytest.mark.parametrize(("pitch", "points", "gain"), [(0, 1, 2), (1, 0, 2), (1, 1, np.nan), (1, 1, 1e38)])
+def test_a_gain_map_of_nonsense_is_damage(develop, pitch, points, gain):
+    gain_map = (9, "10I4dIf", 0, 0, 96, 120, 0, 1, pitch, 1, points, 1, 1, 1, 0, 0, 1, gain)
+    with pytest.raises(JdsrError, match=r"a\.dng: damaged"):
+        develop(codes_of(GREY), tags=[opcode_list(2, gain_map)])
+
+
+def test_a_colour_matrix_of_nonsense_is_damage(tmp_path, classical):
+    with tifffile.TiffFile(path := dng.write_chart(tmp_path / "a.dng", (48, 64)), mode="r+") as file:
+        file.pages.first.tags[50721].overwrite([1, 1] * 9)
+    with pytest.raises(JdsrError, match=r"a\.dng: damaged"):
+        jdsr.develop(path, model=classical["bayer"])
+
+
+def test_a_damaged_tag_costs_no_other(tmp_path, classical):
+    tags = [(50719, "H", 2, (8, 4)), (50720, "H", 2, (100, 80)), (50730, "2i", 1, (10**6, 1))]
+    path = write_dng(tmp_path / "a.dng", codes_of(GREY), black=(512,), tags=tags)
+    with tifffile.TiffFile(path) as file:
+        at = file.pages.first.tags["XResolution"].offset + 8
+    path.write_bytes(path.read_bytes()[:at] + b"\xff" * 4 + path.read_bytes()[at + 4 :])
+    developed = jdsr.develop(path, model=classical["bayer"], scale=1)
+    assert developed.shape == (80, 100, 3) and np.abs(developed / 257 - GREY_LEVEL).max() < 1
 
 
 def test_black_levels_of_rows_and_columns_are_subtracted(develop):
