@@ -550,10 +550,13 @@ profiles:
       compact_camera:
         dataset: camera_bayer
         train: {<<: *open_finish, start_from: clean_joint, steps: 11000}
-      compact_camera_xtrans:
+      first_xtrans:
         dataset: camera_xtrans
         network: {cell: 2}
         train: {<<: *open_finish, start_from: clean_joint, start_partly: true, steps: 2000, learning_rate: 0.002}
+      compact_camera_xtrans:
+        dataset: camera_xtrans
+        train: {<<: *open_finish, start_from: first_xtrans, steps: 4800, seed: 1}
       clean_x4:
         dataset: clean_x4
         network: {<<: *compact_network, width: 48, blocks: 14}

@@ -4,6 +4,7 @@ Ray Train needs five or more workers, most of them one after another, and each w
 Ray runs this file in place of Python. It passes its command line to that process, and lasts as long as the fork.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -45,6 +46,7 @@ def serve(descriptor: str, *libraries: str) -> list[str]:
     for name in libraries:
         importlib.import_module(name)
     gc.freeze()
+    atexit.register(gc.unfreeze)  # Triton reports each of its objects that is not collected as a leak
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that ended forks leave no zombies
     with socket.socket(fileno=int(descriptor)) as listener:

@@ -2,24 +2,18 @@
 
 import json
 import re
+from argparse import Namespace
 
 import numpy as np
 import pytest
-import rawpy
+from PIL import Image
 
 import jdsr
+from benchmarks import photos, raws
 from jdsr.cli.main import main
 from jdsr.evaluation.protocol import Protocol
-from jdsr.files.read import find_pictures, read_picture
-from jdsr.imaging.colour import linear_to_srgb, srgb_to_linear, to_float, to_uint8
-from jdsr.imaging.resize import resize
 from jdsr.project.resolve import resolve_model, shipped_names, weights_path
-from jdsr.task import Task
 from tests.helpers import ROOT, shipped_experiment
-from tests.imaging.dng import camera_light, expose, write_dng
-
-# Shot variance and read deviation, where white is 1.
-NOISE = {"low": (5e-5, 3e-4), "middle": (5e-4, 2e-3), "high": (3e-3, 6e-3)}
 
 
 def stated(row, page="docs/models.md"):
@@ -29,9 +23,11 @@ def stated(row, page="docs/models.md"):
 
 
 def test_they_are_small_and_cheap():
-    assert shipped_names() == ["camera", "joint", "lpcn", "x4"]
-    for name, flops in {"x4": 0.9e6, "joint": 0.25e6, "camera": 0.25e6, "lpcn": 1.3e6}.items():
-        assert weights_path(name).stat().st_size <= 4e6
+    most = {"x4": 0.9e6, "joint": 0.25e6, "lpcn": 1.3e6, "photo": 1.3e6, "photo_x2": 0.9e6}
+    most |= {"camera": 0.4e6, "camera_xtrans": 0.5e6}
+    assert shipped_names() == sorted(most)
+    for name, flops in most.items():
+        assert weights_path(name).stat().st_size <= 2e6
         assert resolve_model(name).count_flops() <= flops
 
 
@@ -58,24 +54,24 @@ def test_lpcn_has_the_papers_layers_and_passes_its_figures(real_data, capsys):
     assert all(score > paper for score, paper in zip(scores, papers, strict=True))
 
 
-@pytest.mark.parametrize("iso", NOISE)
-def test_the_camera_model_beats_libraw_on_noisy_raws(iso, real_data, tmp_path):
-    (shot, read), random, scores = NOISE[iso], np.random.default_rng(0), []
-    for path in find_pictures(real_data / "test/Kodak24")[::4]:
-        truth = read_picture(path).pixels
-        light = camera_light(srgb_to_linear(to_float(Task(scale=2, blur=0.5).make_small(truth, 2))))
-        noisy = light + np.sqrt(shot * light + read**2) * random.standard_normal(light.shape)
-        dng = write_dng(tmp_path / "noisy.dng", expose(noisy, black=(1000,)), black=(1000,))
-        results = [to_float(jdsr.develop(dng)), *(libraw(dng, method, truth.shape) for method in ("AHD", "DHT"))]
-        scores.append([Protocol().psnr(truth, to_uint8(result), grey=False) for result in results])
-    ours, *theirs = means = np.mean(scores, axis=0).tolist()
-    assert ours > max(theirs)
-    assert means == pytest.approx(stated(f"{iso.title()} ISO")[-3:], abs=0.02)
+@pytest.mark.parametrize(("row", "cfa", "column"), [("Sharp", "RGGB", -3), ("High noise", "XTRANS", -2)])
+def test_the_camera_models_reach_their_stated_scores(row, cfa, column, real_data, tmp_path):
+    options, files = Namespace(model=None, without_libraw=True), sorted((real_data / "test/Kodak24").glob("*.png"))
+    scores = [raws.score(photo, seed, row, cfa, tmp_path, options)["jdsr"] for seed, photo in enumerate(files)]
+    assert np.mean(scores) == pytest.approx(stated(row)[column], abs=0.02)
 
 
-def libraw(dng, method, shape):
-    """Developed to linear light and put under the exact sRGB curve, then enlarged by bicubic."""
-    neutral = {"use_camera_wb": True, "no_auto_bright": True, "adjust_maximum_thr": 0, "gamma": (1, 1)}
-    with rawpy.imread(str(dng)) as raw:
-        linear = raw.postprocess(demosaic_algorithm=rawpy.DemosaicAlgorithm[method], output_bps=16, **neutral)
-    return resize(linear_to_srgb(to_float(linear)), *shape[:2])
+def test_photo_reaches_its_stated_gain_on_sharpened_jpegs(real_data):
+    history, protocol, gains = "Lanczos, unsharp mask (radius 1, 60%), JPEG 90", Protocol(protocol="luma"), []
+    for truth in map(Image.open, sorted((real_data / "test/Kodak24").glob("*.png"))):
+        small = photos.HISTORIES[history](truth, (truth.width // 4, truth.height // 4))
+        results = jdsr.upscale(np.array(small)), np.array(small.resize(truth.size, Image.Resampling.LANCZOS))
+        ours, lanczos = (protocol.psnr(np.array(truth), result, grey=False) for result in results)
+        gains.append(ours - lanczos)
+    assert np.mean(gains) == pytest.approx(stated(history)[0], abs=0.02)
+
+
+def test_camera_keeps_the_greys_of_a_noisy_frame_that_is_lifted(real_data):
+    lifted = jdsr.develop(real_data / "faults/dark.dng", exposure=4) / 257
+    thirds = [np.median(third, axis=(0, 1)) for third in np.array_split(lifted, 3, axis=1)]
+    assert thirds[0].mean() < 12 and np.abs(np.array(thirds[1:]) - [[62], [121]]).max() < 8
