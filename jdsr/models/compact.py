@@ -21,7 +21,8 @@ class CompactArchitecture(Settings):
     width: int = Field(64, ge=1, le=1024)
     blocks: int = Field(5, ge=0, le=128)
     activation: Literal["relu", "abs"] = "relu"  # at the rates that SOAP allows, many ReLUs die; abs cannot
-    cell: int | None = Field(None, ge=1)  # the side of the input pixels that share features; null is the CFA's period
+    # The side of the input pixels that share features. Null is the CFA's period, and is left out of stored settings.
+    cell: int | None = Field(None, ge=1, exclude_if=lambda cell: cell is None)
 
 
 class Abs(nn.Module):

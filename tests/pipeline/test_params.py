@@ -29,7 +29,10 @@ def change(path, value, keep=("quick", "paper")):
 
 def test_the_shipped_profiles_are_sound(capsys):
     main(["check"])
-    assert "quick, paper, tables, reproduce, photos, compact; the active profile is quick" in capsys.readouterr().out
+    assert (
+        "quick, paper, tables, reproduce, photos, compact, larger; the active profile is quick"
+        in capsys.readouterr().out
+    )
 
 
 @pytest.mark.parametrize(

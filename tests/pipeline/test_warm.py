@@ -30,7 +30,8 @@ def run_fail(params):
 
 def run_wait(params):
     print(os.getpid(), os.getppid(), flush=True)
-    time.sleep(600)
+    for _ in range(6000):  # Python may not look at a signal that came just before a sleep
+        time.sleep(0.1)
 """
 # Like DVC, it starts each line through a shell, and leaves Ctrl-C to the stage.
 DVC = """
