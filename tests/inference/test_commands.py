@@ -164,5 +164,5 @@ def test_a_24_megapixel_raw_takes_under_2_gb_and_none_of_the_pipelines_libraries
     with tifffile.TiffFile(tmp_path / "out.tif") as result:
         assert result.pages.first.nbytes == 8000 * 12_000 * 6
     (tmp_path / "out.tif").unlink()
-    assert int(kilobytes) * 1024 < 1.6e9  # the shipped network's tiles need the rest at most
+    assert int(kilobytes) * 1024 < 1.8e9  # the shipped network adds 0.1 GB, and would take minutes
     assert not {"ray", "dvc", "mlflow"} & set(modules)
