@@ -74,10 +74,11 @@ def _idle_seconds(untrained: tuple[str, ...]) -> float:
 def _ray_seconds() -> tuple[float, float]:
     """How much longer the train stage takes than `jdsr train`, which has no Ray; and how long that takes."""
     shorten_training(2)
+    run = "python -m stages " if Path("stages/__main__.py").is_file() else "python -m stages."  # as 0.2.0 has them
     for stage in DATA_STAGES:
-        seconds_of(f"python -m stages {stage} quick_mosaics")
+        seconds_of(f"{run}{stage} quick_mosaics")
     shutil.copytree(".", "../twin", dirs_exist_ok=True)
-    staged = seconds_of("python -m stages train quick_joint")
+    staged = seconds_of(f"{run}train quick_joint")
     with chdir("../twin"):
         plain = seconds_of("python -m jdsr train quick_joint")
     shutil.rmtree("../twin")
