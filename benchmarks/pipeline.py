@@ -12,7 +12,7 @@ from jdsr.project.init import create_project
 from tests.helpers import released_project
 
 EXPERIMENTS = ("quick_joint", "quick_lpcn", "quick_lpcn_plus")
-RAY_SHARE = 1.5  # half of what `release` finds for version 0.2.0
+RAY_SHARE = 1.06  # half of what `release` finds for version 0.2.0
 SAME_SCORE = 0.1  # dB; another processor's rounding moves a gain by up to half of this
 
 
